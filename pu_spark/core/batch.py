@@ -1,0 +1,88 @@
+"""Rows in memory, in the form that methods work on."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from pu_spark.core.storable import storable
+
+# Category codes. Values that the encoder knows follow these, commonest first.
+MISSING, UNSEEN, FIRST_LEVEL = 0, 1, 2
+# The label of a row that has none, in a table of classes. In a PU table, P is 1 and U is 0.
+NO_LABEL = -1
+
+
+@storable
+class Levels:
+    """The values of one column of categories or words, commonest first.
+
+    The first `common` were chosen without regard to labels, so a learner may give each a feature of its own.
+    Whether a later one is listed depends on the labels of the rows that hold it.
+    """
+
+    column: str
+    values: list[str]
+    common: int
+
+
+@storable
+class Layout:
+    """What each feature means. A number is named by its column and the part of it, such as `hour`."""
+
+    numbers: list[tuple[str, str]]
+    categories: list[Levels]
+    words: list[Levels]
+
+
+@dataclass(frozen=True)
+class Features:
+    layout: Layout
+    numbers: np.ndarray  # float64 [feature, row]; NaN where missing
+    categories: np.ndarray  # int32 codes [feature, row]
+    words: tuple[csr_array, ...]  # for each text column, uint8 [row, word]; 1 where the row holds the word
+
+    def __len__(self) -> int:
+        return self.numbers.shape[1]
+
+    def take(self, rows: np.ndarray) -> Self:
+        return replace(
+            self,
+            numbers=self.numbers.take(rows, axis=1),
+            categories=self.categories.take(rows, axis=1),
+            words=tuple(column[rows] for column in self.words),
+        )
+
+
+@dataclass(frozen=True)
+class Batch:
+    features: Features
+    keys: np.ndarray  # uint64, from the id
+    groups: np.ndarray  # uint64; rows that share one are held out together
+    labels: np.ndarray  # int32 class numbers
+    weights: np.ndarray  # how many rows of the table each row stands for
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def take(self, rows: np.ndarray) -> "Batch":
+        """The rows at these positions, or where this mask is true."""
+        if rows.dtype == bool:
+            rows = np.flatnonzero(rows)
+        return Batch(
+            self.features.take(rows),
+            self.keys[rows],
+            self.groups[rows],
+            self.labels[rows],
+            self.weights[rows],
+        )
+
+    def label_blind(self) -> np.ndarray:
+        """Positions of a subsample that treats all classes alike, and so says nothing about labels."""
+        return label_blind(self.keys, self.weights)
+
+
+def label_blind(keys: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The rows that a sample would hold if every class were thinned as much as the most thinned one."""
+    return np.flatnonzero(keys.view(np.int64) <= (1 / weights.max() - 0.5) * 2.0**64)

@@ -1,0 +1,27 @@
+"""Errors that a user can fix, and the wording they share."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """The config, the table or a stored model is wrong. The message gives the cause and the fix."""
+
+
+class SetupError(RuntimeError):
+    """The machine lacks something that the job needs. The message says how to get it."""
+
+
+def did_you_mean(name: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest choice, or lists them when none is near."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    if near := get_close_matches(name.casefold(), by_folded, n=1):
+        return f"Did you mean '{by_folded[near[0]]}'?"
+    return f"Choose from {listing(by_folded.values(), 30)}."
+
+
+def listing(values: Iterable[object], most: int = 5) -> str:
+    """The first few values, quoted, with a count of the rest."""
+    texts = [repr(str(value)[:80]) for value in values]
+    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest

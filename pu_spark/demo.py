@@ -1,0 +1,86 @@
+"""A synthetic table of accounts, most of whose fraud is unconfirmed, and the nightly job on it."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import yaml
+
+from pu_spark import terminal
+from pu_spark.config import load_config, parse_date
+from pu_spark.core.errors import InputError
+
+_ROWS, _FRAUD_SHARE, _CONFIRMED_SHARE, _SHOWN = 20_000, 0.03, 0.3, 10
+_MARK = "# Written by `pu-spark demo`. The accounts are synthetic.\n"
+
+
+def synthetic_accounts(rows: int = _ROWS, seed: int = 0) -> pd.DataFrame:
+    """Two kinds of fraud: new accounts that test cards, and taken-over accounts that spend at night."""
+    random = np.random.default_rng(seed)
+    fraud = random.random(rows) < _FRAUD_SHARE
+    tester = fraud & (random.random(rows) < 0.5)
+    takeover = fraud & ~tester
+    age_days = np.where(tester, random.exponential(150, rows), random.exponential(700, rows)).astype(int)
+    countries = np.array(["DE", "FR", "GB", "US", "BR", "JP"])
+    home = random.choice(countries, rows)
+    abroad = random.random(rows) < np.where(takeover, 0.6, 0.08)
+    return pd.DataFrame(
+        {
+            "account_id": 1_000_000 + random.permutation(rows),
+            "account_age_days": age_days,
+            "country": home,
+            "logs_in_abroad": abroad,
+            "device": np.where(
+                random.random(rows) < np.where(tester, 0.4, 0.02),
+                "emulator",
+                random.choice(["android", "ios", "web"], rows),
+            ),
+            "cards_tried": 1 + random.poisson(np.where(tester, 2.5, 0.4)),
+            "mean_amount": random.lognormal(np.select([tester, takeover], [2.4, 4.8], 3.6), 0.8).round(2),
+            "night_share": random.beta(np.where(takeover, 4, 1.5), 6).round(3),
+            "credit_score": np.where(
+                random.random(rows) < np.where(tester, 0.5, 0.1), np.nan, random.normal(680, 60, rows).round()
+            ),
+            "confirmed_fraud": fraud & (random.random(rows) < _CONFIRMED_SHARE),
+            "truly_fraud": fraud,
+        }
+    )
+
+
+def write_demo(folder: Path, accounts: pd.DataFrame) -> Path:
+    """Write the table, without the truth, and a config for it."""
+    config = folder / "config.yaml"
+    is_ours = config.is_file() and config.read_text(errors="replace").startswith(_MARK)
+    if folder.exists() and not is_ours and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} holds files that the demo did not write. Choose another place with --folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    keys = {
+        "input": str(folder / "accounts.parquet"),
+        "id": "account_id",
+        "label": "confirmed_fraud",
+        "output": str(folder / "out"),
+    }
+    config.write_text(_MARK + yaml.safe_dump(keys, sort_keys=False))
+    accounts.drop(columns="truly_fraud").to_parquet(keys["input"], index=False)
+    return config
+
+
+def run_demo(folder: Path) -> None:
+    from pu_spark.pipeline import prepared
+
+    accounts = synthetic_accounts()
+    config = write_demo(folder, accounts)
+    with terminal.progress(), prepared(load_config(config), parse_date(None), replace=True) as run:
+        result = run.execute()
+        top = run.results().where("NOT is_labeled").orderBy("score", ascending=False).limit(100).toArrow().to_pandas()
+    terminal.print_summary(result)
+    top = top.merge(accounts, on="account_id")
+    out = terminal.console()
+    out.print("\nTop suspects among the unlabeled accounts", style="bold")
+    shown = ["account_id", "score", "device", "cards_tried", "mean_amount", "night_share", "truly_fraud"]
+    terminal.print_table(shown, top[shown].head(_SHOWN).itertuples(index=False))
+    base_rate = accounts.truly_fraud[~accounts.confirmed_fraud].mean()
+    out.print(
+        f"\nThe accounts are synthetic, so the truth is known: {top.truly_fraud.sum()} of the top 100 are hidden "
+        f"fraud, against {100 * base_rate:.0f} in 100 at random.\nRun it again with: pu-spark run {config}"
+    )

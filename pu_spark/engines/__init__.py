@@ -1,0 +1,1 @@
+"""Tables in pandas and in Spark, behind one interface."""

@@ -1,0 +1,165 @@
+"""A Spark frame as a source. Counting, fitting and scoring run as pandas UDFs across its partitions."""
+
+import operator
+import pickle
+from collections.abc import Callable
+from functools import cached_property, reduce
+
+import numpy as np
+from pyspark.sql import Column as SparkColumn
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from pu_spark.core.batch import Batch
+from pu_spark.core.contracts import Model, Output, Result, Task
+from pu_spark.engines import udfs
+from pu_spark.engines.labels import MAX_LABEL_VALUES
+from pu_spark.engines.reading import Reading
+from pu_spark.engines.spark_columns import Columns, hash_keys
+from pu_spark.engines.table import Rows, Size, Stratum, Table
+from pu_spark.features.columns import Column
+from pu_spark.features.encoder import Encoder
+
+
+class SparkTable(Table):
+    def __init__(
+        self,
+        frame: DataFrame,
+        reading: Reading,
+        task: Task,
+        positives: DataFrame | None = None,
+        encoder: Encoder | None = None,
+        classes: list[str] | None = None,
+        name: str = "the frame",
+    ) -> None:
+        self._columns = Columns(frame, name)
+        super().__init__(self._columns.schema, reading, task, positives is not None, encoder, classes)
+        self._ids = [self._columns.id_text(column) for column in self.roles.ids]
+        self._key = hash_keys(self._ids, self.seed)
+        label = self.roles.label
+        self._label_text = F.lit(None).cast("string")
+        if label is not None:
+            value = self._columns[label]
+            is_float = self.schema.types[label] in ("float", "double")
+            self._label_text = (F.when(~F.isnan(value), value) if is_float else value).cast("string")
+        self._frame, self._is_listed = self._columns.frame, F.lit(False)
+        if positives is not None:
+            self._list = self._listed_ids(positives)
+            self._frame = self._frame.join(F.broadcast(self._list), self._matches_list, "left")
+            self._is_listed = F.col("listed0").isNotNull()
+
+    def _listed_ids(self, positives: DataFrame) -> DataFrame:
+        listed = Columns(positives, "the list of positives", "p")
+        texts: list[SparkColumn] = []
+        for column, name in zip(self.roles.ids, listed.schema.find_ids(self.roles.ids), strict=True):
+            text = listed.id_text(name)
+            if listed.schema.kinds[name] == "category" and self.schema.kinds[column] == "number":
+                text = F.regexp_replace(text, self.WHOLE_NUMBER[0], self.WHOLE_NUMBER[1].replace("\\", "$"))
+            texts.append(text.alias(f"listed{len(texts)}"))
+        return listed.frame.select(texts).dropna().distinct()
+
+    @property
+    def _matches_list(self) -> list[SparkColumn]:
+        return [text == F.col(f"listed{position}") for position, text in enumerate(self._ids)]
+
+    @cached_property
+    def _label(self) -> SparkColumn:
+        numbers = self._labelling[0]
+        unmarked = numbers.get(None, 0 if self.task == "pu" else -1)
+        by_number: dict[int, list[str]] = {}
+        for value, number in numbers.items():
+            if value is not None and number != unmarked:
+                by_number.setdefault(number, []).append(value)
+        label = F.when(self._is_listed, 1)
+        for number, values in by_number.items():
+            label = label.when(self._label_text.isin(values), number)
+        return label.otherwise(unmarked)
+
+    def _udf_inputs(self, columns: list[Column]) -> list[SparkColumn]:
+        inputs = [self._key, self._label]
+        if self.roles.groups:
+            texts = [F.nullif(self._columns.id_text(column), F.lit("")) for column in self.roles.groups]
+            inputs.append(F.when(_any_null(texts), self._key).otherwise(hash_keys(texts, self.seed)))
+        inputs += [self._columns.plain_values(self._supplier[column.name], column.kind) for column in columns]
+        return [column.alias(f"in{position}") for position, column in enumerate(inputs)]
+
+    def _survey(self, sized: list[Column]) -> tuple[list[Stratum], list[Size]]:
+        sizes = [F.coalesce(self._columns.size(self._supplier[column.name], column.kind), F.lit(0)) for column in sized]
+        found = (
+            self._frame.groupBy(self._label_text.alias("label"), self._is_listed.alias("listed"))
+            .agg(F.count("*"), F.count_if(_any_null(self._ids)), *map(F.sum, sizes), *map(F.max, sizes))
+            .limit(MAX_LABEL_VALUES + 1)
+            .collect()
+        )
+        figures = np.array([row[4:] for row in found], np.int64).reshape(len(found), 2, len(sized))
+        totals, most = figures[:, 0].sum(axis=0), figures[:, 1].max(axis=0, initial=0)
+        return [Stratum(*row[:4]) for row in found], [Size(*pair) for pair in zip(totals, most, strict=True)]
+
+    def _repeated_ids(self) -> list[str]:
+        """Keys are cheaper to shuffle than ids, but two ids can share one, so the ids have the last word."""
+        frame, repeats = self._columns.frame, F.col("count") > 1
+        keys = [row[0] for row in frame.groupBy(self._key).count().where(repeats).limit(100).collect()]
+        if not keys:
+            return []
+        ids = frame.where(self._key.isin(keys)).groupBy(self._ids).count().where(repeats).collect()
+        return sorted(", ".join(row[:-1]) for row in ids)
+
+    def _absent_positives(self) -> tuple[int, list[str]]:
+        absent = self._list.count() - sum(stratum.rows for stratum in self._surveyed[0] if stratum.listed)
+        if absent <= 0:
+            return 0, []
+        found = self._frame.where(self._is_listed).select(self._list.columns)
+        examples = self._list.subtract(found).sort(self._list.columns).limit(5).collect()
+        return absent, [", ".join(row) for row in examples]
+
+    def _collect(self, bounds: list[int]) -> Rows:
+        bound = F.get(F.array(*(F.lit(each).cast("long") for each in bounds)), self._label)
+        arrow = self._frame.where(self._key <= bound).select(self._udf_inputs(self.columns)).toArrow()
+        return udfs.rows_of([column.to_pandas() for column in arrow.columns], bool(self.roles.groups))
+
+    def total(self, count: Callable[[Batch], np.ndarray]) -> np.ndarray:
+        totaller = udfs.totaller(count, self.encoder, bool(self.roles.groups))
+        partial = self._frame.select(self._udf_inputs(self.encoder.columns)).mapInPandas(
+            totaller, "cell long, count long"
+        )
+        cells, counts = partial.groupBy("cell").sum("count").toArrow().columns
+        total = np.zeros_like(count(self.sample().take(np.arange(0))), order="C")
+        total.ravel()[cells.to_numpy()] = counts.to_numpy()
+        return total
+
+    def map(self, fit: Callable[[int], Result], tasks: int) -> list[Result]:
+        done = self._frame.sparkSession.range(tasks).mapInPandas(udfs.fitter(fit), "task long, result binary").toArrow()
+        results = [pickle.loads(result.as_buffer()) for result in done.sort_by("task")["result"]]
+        for result in results:
+            if isinstance(result, ValueError):
+                raise result
+        return results
+
+    def score(self, model: Model) -> DataFrame:
+        self.check_outputs([output.name for output in model.outputs])
+        fields = ", ".join(f"{output.name} {output.kind.replace('class', 'int')}" for output in model.outputs)
+        scorer = udfs.scorer(model, self.encoder, bool(self.roles.groups))
+        # Were it deterministic, a filter on its output would make Spark run it twice.
+        udf = F.pandas_udf(scorer, fields).asNondeterministic()  # type: ignore[call-overload]
+        ids = [self._columns[column] for column in self.roles.ids]
+        scored = self._frame.select(*ids, udf(*self._udf_inputs(self.encoder.columns)).alias("result"))
+        return scored.select(
+            *(
+                column.alias(name, metadata={"comment": "Id of the input row"})
+                for column, name in zip(ids, self.roles.ids, strict=True)
+            ),
+            *(
+                self._output(output).alias(output.name, metadata={"comment": output.comment})
+                for output in model.outputs
+            ),
+        )
+
+    def _output(self, output: Output) -> SparkColumn:
+        column = F.col("result")[output.name]
+        if output.kind != "class":
+            return column
+        return F.get(F.array(*map(F.lit, self.classes)), column).cast(self._columns.types[str(self.roles.label)])
+
+
+def _any_null(columns: list[SparkColumn]) -> SparkColumn:
+    return reduce(operator.or_, [column.isNull() for column in columns])

@@ -1,0 +1,53 @@
+"""The Python that runs on executors. Each pandas UDF takes the key, the label, maybe the group, then features."""
+
+import pickle
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pu_spark.core.batch import Batch
+from pu_spark.core.contracts import Model
+from pu_spark.engines.table import Rows
+from pu_spark.features.encoder import Encoder
+
+
+def rows_of(columns: Sequence[pd.Series], grouped: bool) -> Rows:
+    keys = columns[0].to_numpy(np.int64).view(np.uint64)
+    groups = columns[2].to_numpy(np.int64).view(np.uint64) if grouped else keys
+    return Rows(keys, groups, columns[1].to_numpy(np.int32), columns[2 + grouped :])
+
+
+def scorer(model: Model, encoder: Encoder, grouped: bool) -> Callable[..., Any]:
+    def score(batches: Iterator[tuple[pd.Series, ...]]) -> Iterator[pd.DataFrame]:
+        for columns in batches:
+            yield pd.DataFrame(model.score(rows_of(columns, grouped).encoded(encoder)), copy=False)
+
+    return score
+
+
+def totaller(count: Callable[[Batch], np.ndarray], encoder: Encoder, grouped: bool) -> Callable[..., Any]:
+    def total(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+        counts = (count(rows_of([column for _, column in frame.items()], grouped).encoded(encoder)) for frame in frames)
+        summed = np.asarray(sum(counts)).ravel()
+        cells = np.flatnonzero(summed)
+        yield pd.DataFrame({"cell": cells, "count": summed[cells]})
+
+    return total
+
+
+def fitter(fit: Callable[[int], Any]) -> Callable[..., Any]:
+    """Results travel pickled between this job's own processes; nothing pickled is ever stored."""
+
+    def fit_each(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+        for frame in frames:
+            for task in frame["id"].tolist():
+                try:
+                    result = fit(task)
+                except ValueError as error:  # raised again on the driver, as it would be on pandas
+                    yield pd.DataFrame({"task": [task], "result": [pickle.dumps(error)]})
+                    return
+                yield pd.DataFrame({"task": [task], "result": [pickle.dumps(result)]})
+
+    return fit_each

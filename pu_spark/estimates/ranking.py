@@ -1,0 +1,104 @@
+"""How well scores rank, from held-out positives and unlabeled rows alone.
+
+Every figure here describes the hidden positives only if the known ones are a random draw of all (SCAR).
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from pu_spark.core.contracts import Metric
+
+Z95 = 1.959964
+_BUDGET_SHARES = {"0.1pct": 0.001, "1pct": 0.01, "5pct": 0.05, "10pct": 0.1}
+_BUDGET_ROWS = (100, 1_000, 10_000)
+_FEWEST_ROWS_IN_BUDGET = 10
+
+
+def wilson(share: float, trials: float) -> tuple[float, float]:
+    """The 95% Wilson interval of a proportion."""
+    centre = share + Z95**2 / (2 * trials)
+    spread = Z95 * np.sqrt(share * (1 - share) / trials + (Z95 / (2 * trials)) ** 2)
+    scale = 1 + Z95**2 / trials
+    return max(0.0, (centre - spread) / scale), min(1.0, (centre + spread) / scale)
+
+
+def share_below(scores: np.ndarray, sorted_scores: np.ndarray) -> np.ndarray:
+    """The share of `sorted_scores` below each score, with ties counted half."""
+    ends = np.searchsorted(sorted_scores, scores, "left") + np.searchsorted(sorted_scores, scores, "right")
+    return ends / (2 * len(sorted_scores))
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Sorted scores of sampled P and U, made in the same way on both sides, and the table's row counts."""
+
+    positive: np.ndarray
+    unlabeled: np.ndarray
+    positive_rows: float
+    unlabeled_rows: float
+
+    @classmethod
+    def of(cls, scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Self:
+        known = labels == 1
+        scored = ~np.isnan(scores)
+        # Engines may differ in the last bits, which must not break a tie in one and keep it in the other.
+        scores = np.round(scores, 11)
+        return cls(
+            np.sort(scores[known & scored]),
+            np.sort(scores[~known & scored]),
+            weights[known].sum(),
+            weights[~known].sum(),
+        )
+
+    def __bool__(self) -> bool:
+        return len(self.positive) > 1 and len(self.unlabeled) > 0
+
+    @property
+    def labeled_share(self) -> float:
+        return self.positive_rows / (self.positive_rows + self.unlabeled_rows)
+
+    @cached_property
+    def curve(self) -> tuple[np.ndarray, np.ndarray]:
+        """The shares of U and of P at or above each distinct score, from none of them to all."""
+        cuts = np.unique(np.concatenate([self.positive, self.unlabeled, [np.inf]]))[::-1]
+        unlabeled, positive = (1 - np.searchsorted(side, cuts) / len(side) for side in (self.unlabeled, self.positive))
+        return unlabeled, positive
+
+    def recall(self, share: float) -> float:
+        """The share of P that scores as high as this top share of U."""
+        return float(np.interp(share, *self.curve))
+
+    def share_for_recall(self, recall: float) -> float:
+        """The smallest top share of U that reaches this recall."""
+        unlabeled, positive = self.curve
+        return float(unlabeled[np.searchsorted(positive, recall - 1e-12)])
+
+    def recall_interval(self, share: float) -> tuple[float, float]:
+        """Allows both for which positives are known and for where the cut falls among the sampled U."""
+        recall = self.recall(share)
+        by_positives = np.subtract(wilson(recall, len(self.positive)), recall)
+        by_cut = np.subtract([self.recall(end) for end in wilson(share, len(self.unlabeled))], recall)
+        below, above = np.hypot(by_positives, by_cut)
+        return max(0.0, recall - below), min(1.0, recall + above)
+
+    def auc(self) -> Metric:
+        """P against U, with DeLong's interval."""
+        wins, losses = share_below(self.positive, self.unlabeled), share_below(self.unlabeled, self.positive)
+        value, error = wins.mean(), Z95 * np.sqrt(wins.var(ddof=1) / len(wins) + losses.var() / len(losses))
+        return Metric("auc", value, max(0.0, value - error), min(1.0, value + error))
+
+    def at_budget(self, name: str, share: float) -> list[Metric]:
+        figures = self.recall(share), *self.recall_interval(share)
+        return [Metric(f"recall_at_{name}", *figures), Metric(f"lift_at_{name}", *np.divide(figures, share))]
+
+    def metrics(self) -> list[Metric]:
+        """A budget is left out when the sample holds too few of its rows to place the cut."""
+        budgets = {f"top_{rows}": rows / self.unlabeled_rows for rows in _BUDGET_ROWS} | _BUDGET_SHARES
+        metrics = [self.auc()]
+        for name, share in budgets.items():
+            if share < 1 and share * len(self.unlabeled) >= _FEWEST_ROWS_IN_BUDGET:
+                metrics += self.at_budget(name, share)
+        return metrics

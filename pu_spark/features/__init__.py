@@ -1,0 +1,1 @@
+"""Table columns to arrays, written once for both engines."""

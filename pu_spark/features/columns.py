@@ -1,0 +1,26 @@
+"""The kinds of column, and the plain form in which an engine hands each to the encoder."""
+
+from typing import Literal
+
+from pu_spark.core.storable import storable
+
+Kind = Literal[
+    "number",  # floats; booleans are 0 and 1
+    "date",  # floats, days since 1970
+    "timestamp",  # floats, seconds since 1970 in UTC
+    "category",  # strings
+    "text",  # strings, to be split into words
+    "tags",  # strings: the items of an array, joined by TAG_SEPARATOR
+    "vector",  # arrays of floats
+]
+NUMERIC_KINDS = ("number", "date", "timestamp")
+TAG_SEPARATOR = "\x1f"
+
+MAX_FEATURES = 5_000  # columns, with each position of an array counted as one
+MAX_TEXT_BYTES = 1_000_000
+
+
+@storable
+class Column:
+    name: str
+    kind: Kind

@@ -1,0 +1,160 @@
+"""Learns from a sample what each column holds, and turns any rows into features by it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from pu_spark.core.batch import FIRST_LEVEL, MISSING, UNSEEN, Features, Layout, Levels
+from pu_spark.core.errors import InputError
+from pu_spark.core.storable import storable
+from pu_spark.features.columns import Column
+from pu_spark.features.words import Words, word_index
+
+MAX_WORDS = 500_000  # for each text column
+# A value in fewer rows than this mostly identifies those rows, so it gets no feature of its own.
+_COMMON_ROWS = 3
+_SUMMARIES = ("length", "min", "mean", "max")
+
+
+@storable
+class Encoder:
+    columns: list[Column]
+    layout: Layout
+
+    @classmethod
+    def fit(
+        cls,
+        columns: Sequence[Column],
+        values: Sequence[pd.Series],
+        blind: np.ndarray,
+        weights: np.ndarray,
+        warn: Callable[[str], None],
+    ) -> Self:
+        """`values` are a sample's columns, and `blind` the positions of its label-blind rows."""
+        kept, layout = [], Layout([], [], [])
+        for column, series in zip(columns, values, strict=True):
+            if series.isna().all():
+                warn(f"Column '{column.name}' is empty in the sample, so it is not used.")
+                continue
+            if column.kind == "category":
+                levels, unique_share = _category_levels(column.name, series, blind)
+                if unique_share > 0.98 and len(levels.values) > 50:
+                    warn(
+                        f"Column '{column.name}' has a different value in almost every row, so it is not used. "
+                        "List it under `text` if it holds words, or under `exclude`."
+                    )
+                    continue
+                layout.categories.append(levels)
+            elif column.kind in ("text", "tags"):
+                layout.words.append(_word_levels(column, series, blind, weights))
+            else:
+                layout.numbers.extend((column.name, part) for part in _parts(column, series))
+            kept.append(column)
+        if not kept:
+            raise InputError(
+                "No column can serve as a feature: each is empty or has a different value in every row. "
+                "List columns that hold words under `text`."
+            )
+        return cls(kept, layout)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"columns": self.columns, "layout": self.layout}
+
+    @cached_property
+    def _indexes(self) -> dict[str, pd.Index]:
+        categories = {levels.column: pd.Index(levels.values, dtype=object) for levels in self.layout.categories}
+        indexes = categories | {levels.column: word_index(levels.values) for levels in self.layout.words}
+        for index in indexes.values():
+            index.get_indexer(index[:1])  # builds the hash table, which threads must not race to do
+        return indexes
+
+    @cached_property
+    def _parts(self) -> dict[str, list[str]]:
+        parts: dict[str, list[str]] = {}
+        for column, part in self.layout.numbers:
+            parts.setdefault(column, []).append(part)
+        return parts
+
+    def encode(self, values: Sequence[pd.Series]) -> Features:
+        """`values` are in the order of `columns`."""
+        rows = len(values[0])
+        numbers = np.empty((len(self.layout.numbers), rows))
+        categories = np.empty((len(self.layout.categories), rows), np.int32)
+        next_number, next_category, words = iter(numbers), iter(categories), []
+        for column, series in zip(self.columns, values, strict=True):
+            if column.kind == "category":
+                codes, distinct = pd.factorize(series.to_numpy(object))
+                found = self._indexes[column.name].get_indexer(distinct)
+                next(next_category)[:] = np.append(np.where(found < 0, UNSEEN, FIRST_LEVEL + found), MISSING)[codes]
+            elif column.kind in ("text", "tags"):
+                index, held = self._indexes[column.name], Words.of(series.to_numpy(), column.kind == "tags")
+                words.append(held.presence(index.get_indexer(held.hashes), len(index)))
+            else:
+                for part in _numbers(column, series, self._parts[column.name]):
+                    next(next_number)[:] = part
+        return Features(self.layout, numbers, categories, tuple(words))
+
+
+def _category_levels(name: str, series: pd.Series, blind: np.ndarray) -> tuple[Levels, float]:
+    """The column's levels, and the share of its values that occur once."""
+    codes, distinct = pd.factorize(series.to_numpy(object))
+    rows = np.bincount(codes + 1, minlength=len(distinct) + 1)[1:]
+    blind_rows = np.bincount(codes[blind] + 1, minlength=len(distinct) + 1)[1:]
+    order = np.argsort(-blind_rows, kind="stable")
+    levels = Levels(name, distinct[order].tolist(), int((blind_rows >= _COMMON_ROWS).sum()))
+    return levels, (rows == 1).sum() / len(series)
+
+
+def _word_levels(column: Column, series: pd.Series, blind: np.ndarray, weights: np.ndarray) -> Levels:
+    """Past the common words, those of the least thinned class come first, so that a cut spares them."""
+    words = Words.of(series.to_numpy(), column.kind == "tags")
+    numbers, distinct = pd.factorize(words.hashes)
+    presence = words.presence(numbers, len(distinct))
+    blind_rows = np.bincount(presence[blind].indices, minlength=len(distinct))
+    common = np.where(blind_rows >= _COMMON_ROWS, blind_rows, 0)
+    order = np.lexsort((-(presence.T @ weights**-2.0), -common))[:MAX_WORDS]
+    occurrence = np.empty(len(distinct), np.intp)
+    occurrence[numbers] = np.arange(len(numbers))
+    return Levels(column.name, words.spell(occurrence[order]), min(int((common > 0).sum()), len(order)))
+
+
+def _parts(column: Column, series: pd.Series) -> list[str]:
+    if column.kind == "vector":
+        lengths = series.dropna().map(len)
+        if lengths.min() == lengths.max() > 0:
+            return [str(position) for position in range(lengths.max())]
+        # A list of varying length: its far positions would be nearly always missing.
+        return [*_SUMMARIES, *map(str, range(int(lengths.quantile(0.9, "higher"))))]
+    return {"number": [""], "date": ["", "weekday"], "timestamp": ["", "weekday", "hour"]}[column.kind]
+
+
+def _numbers(column: Column, series: pd.Series, parts: list[str]) -> Iterator[np.ndarray]:
+    if column.kind == "vector":
+        yield from _vector_numbers(series, parts)
+        return
+    values = series.to_numpy(np.float64, na_value=np.nan) if series.dtype == object else series.to_numpy()
+    yield values
+    if column.kind != "number":
+        days = values // 86_400 if column.kind == "timestamp" else values
+        yield (days + 3) % 7  # Monday is 0
+    if column.kind == "timestamp":
+        yield values % 86_400 // 3_600
+
+
+def _vector_numbers(series: pd.Series, parts: list[str]) -> Iterator[np.ndarray]:
+    lists = pa.array(series.to_numpy(object), pa.large_list(pa.float64()), from_pandas=True)
+    offsets = lists.offsets.to_numpy()
+    items = np.append(lists.values.to_numpy(zero_copy_only=False), np.nan)
+    starts, lengths = offsets[:-1], np.diff(offsets)
+    for part in parts:
+        if part == "length":
+            yield np.where(series.isna(), np.nan, lengths)
+        elif part in _SUMMARIES:
+            by_row = pd.Series(items[:-1]).groupby(np.repeat(np.arange(len(lists)), lengths))
+            yield by_row.agg(part).reindex(range(len(lists))).to_numpy()
+        else:
+            yield items[np.where(int(part) < lengths, starts + int(part), -1)]

@@ -1,0 +1,144 @@
+"""Text to words, in any script.
+
+A word is a run of letters, digits and marks, case-folded. Scripts that use no spaces give each character
+and each pair of neighbours instead. Words are matched by a 64-bit hash of their UTF-8 bytes.
+"""
+
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from scipy.sparse import csr_array
+
+from pu_spark.core.jit import inlined, kernel
+from pu_spark.features.columns import TAG_SEPARATOR
+
+_GAP, _LETTER, _UNSPACED = range(3)
+_UNSPACED_RANGES = (
+    (0x0E00, 0x0FFF),  # Thai, Lao, Tibetan
+    (0x1000, 0x109F),  # Myanmar
+    (0x1780, 0x17FF),  # Khmer
+    (0x3005, 0x3007),  # Han iteration marks and zero
+    (0x3040, 0x30FF),  # Hiragana, Katakana
+    (0x3400, 0x9FFF),  # Han
+    (0xF900, 0xFAFF),
+    (0x20000, 0x3FFFF),
+)
+_CODE_POINTS = 0x110000
+
+
+@cache
+def _character_classes(tags: bool) -> np.ndarray:
+    if tags:
+        return (np.arange(_CODE_POINTS) != ord(TAG_SEPARATOR)).astype(np.uint8)
+    classes = np.zeros(_CODE_POINTS, np.uint8)
+    classes[:0x40000] = np.strings.isalnum(np.arange(0x40000, dtype=np.uint32).view("U1"))
+    for point in np.flatnonzero(classes[:0x20000] == _GAP).tolist():
+        classes[point] = unicodedata.category(chr(point))[0] == "M"
+    classes[0xFE00:0xFE10] = _GAP  # variation selectors, which follow emoji
+    for first, last in _UNSPACED_RANGES:
+        classes[first : last + 1] *= _UNSPACED
+    return classes
+
+
+def _utf8(texts: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    _, offsets, data = pa.array(texts, pa.large_string()).buffers()
+    return np.frombuffer(data, np.uint8), np.frombuffer(offsets, np.int64, len(texts) + 1)
+
+
+@dataclass(frozen=True)
+class Words:
+    """Every occurrence of a word in some texts."""
+
+    data: np.ndarray  # the folded texts' bytes
+    spans: np.ndarray  # [occurrence, (first byte, end)]
+    hashes: np.ndarray
+    row_starts: np.ndarray  # each row's first occurrence
+
+    @classmethod
+    def of(cls, texts: Iterable[str | None], tags: bool = False) -> Self:
+        fold = str if tags else str.casefold
+        data, offsets = _utf8([unicodedata.normalize("NFC", fold(text)) if text else "" for text in texts])
+        spans, row_starts = _split(data, offsets, _character_classes(tags))
+        return cls(data, spans, _hash_spans(data, spans), row_starts)
+
+    def spell(self, occurrences: np.ndarray) -> list[str]:
+        data = self.data.tobytes()
+        return [data[first:end].decode() for first, end in self.spans[occurrences].tolist()]
+
+    def presence(self, word_numbers: np.ndarray, vocabulary_size: int) -> csr_array:
+        """[row, word], given each occurrence's number in a vocabulary, or -1."""
+        indices, starts = _distinct_in_rows(word_numbers, self.row_starts, vocabulary_size)
+        return csr_array((np.ones(len(indices), np.uint8), indices, starts), (len(starts) - 1, vocabulary_size))
+
+
+def word_index(words: list[str]) -> pd.Index:
+    """Finds a word's position in `words` from its hash."""
+    data, offsets = _utf8(words)
+    return pd.Index(_hash_spans(data, np.column_stack([offsets[:-1], offsets[1:]])))
+
+
+@inlined
+def _decode(data: np.ndarray, at: int) -> tuple[int, int]:
+    """The code point at a byte, and the byte after it."""
+    point = int(np.int64(data[at]))
+    if point < 0x80:
+        return point, at + 1
+    length = 2 + (point >= 0xE0) + (point >= 0xF0)
+    point &= 0x7F >> length
+    for following in range(at + 1, at + length):
+        point = point << 6 | data[following] & 0x3F
+    return point, at + length
+
+
+@kernel
+def _split(data: np.ndarray, offsets: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    spans, row_starts = np.empty((len(data), 2), np.int64), np.zeros(len(offsets), np.int64)
+    found = 0
+    for row in range(len(offsets) - 1):
+        at, before, began = offsets[row], _GAP, 0
+        while at < offsets[row + 1]:
+            point, after = _decode(data, at)
+            kind = classes[point]
+            if kind == _LETTER and before == _LETTER:
+                spans[found - 1, 1] = after
+            elif kind != _GAP:
+                if kind == _UNSPACED and before == _UNSPACED:
+                    spans[found, 0], spans[found, 1] = began, after
+                    found += 1
+                spans[found, 0], spans[found, 1] = at, after
+                found += 1
+            at, before, began = after, kind, at
+        row_starts[row + 1] = found
+    return spans[:found], row_starts
+
+
+@kernel
+def _hash_spans(data: np.ndarray, spans: np.ndarray) -> np.ndarray:
+    hashes = np.empty(len(spans), np.uint64)
+    for span in range(len(spans)):
+        bits = np.uint64(0x243F6A8885A308D3)
+        for at in range(spans[span, 0], spans[span, 1]):
+            bits = (bits ^ np.uint64(data[np.uint64(at)])) * np.uint64(0x9E3779B97F4A7C15)
+            bits ^= bits >> np.uint64(32)
+        hashes[span] = bits
+    return hashes
+
+
+@kernel
+def _distinct_in_rows(numbers: np.ndarray, row_starts: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    indices, starts = np.empty(len(numbers), np.int32), np.zeros(len(row_starts), np.int32)
+    last_row = np.full(size, -1, np.int32)
+    kept = 0
+    for row in range(len(row_starts) - 1):
+        for number in numbers[row_starts[row] : row_starts[row + 1]]:
+            if number >= 0 and last_row[number] != row:
+                last_row[number], indices[kept] = row, number
+                kept += 1
+        starts[row + 1] = kept
+    return indices[:kept], starts

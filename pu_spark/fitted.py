@@ -1,0 +1,111 @@
+"""A fitted model together with the way its table was read, so that it can score any frame."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+
+import pu_spark.methods  # noqa: F401  (makes the methods' classes known to the model format)
+from pu_spark.core.contracts import Method, Metric, Model, Task
+from pu_spark.core.errors import InputError
+from pu_spark.core.storable import storable
+from pu_spark.engines.pandas_table import PandasTable
+from pu_spark.engines.reading import Reading, Roles
+from pu_spark.engines.table import Table
+from pu_spark.features.encoder import Encoder
+from pu_spark.store import id_lists, model_format
+
+
+def table_of(frame: Any, reading: Reading, task: Task, positives: Any = None, **options: Any) -> Table:
+    """The engine follows the kind of frame."""
+    if isinstance(frame, pd.DataFrame):
+        listed = None if positives is None else id_lists.for_pandas(positives, reading.id)
+        return PandasTable(frame, reading, task, listed, **options)
+    if not type(frame).__module__.startswith("pyspark.sql"):
+        raise InputError(f"Expected a pandas or Spark DataFrame, but got {type(frame).__name__}.")
+    from pu_spark.engines.spark_table import SparkTable
+
+    listed = None if positives is None else id_lists.for_spark(frame.sparkSession, positives, reading.id)
+    return SparkTable(frame, reading, task, listed, **options)
+
+
+@storable
+class Fit:
+    """Everything that is stored of a model."""
+
+    method: dict[str, Any]
+    task: Task
+    roles: Roles
+    encoder: Encoder
+    classes: list[str]
+    model: Model
+    metrics: list[tuple[str, float, float | None, float | None]]
+    warnings: list[str]
+
+    @classmethod
+    def of(cls, method: Method, table: Table) -> Self:
+        model, metrics = method.fit(table)
+        return cls(
+            method.describe(),
+            method.task,
+            table.roles,
+            table.encoder,
+            table.classes,
+            model,
+            [*metrics],
+            table.warnings,
+        )
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        fit = model_format.loads(data)
+        if not isinstance(fit, cls):
+            raise InputError("The stored bytes hold a part of a model, not a whole one.")
+        return fit
+
+    def table(self, frame: Any, reading: Reading, positives: Any = None, **options: Any) -> Table:
+        """The model's own seed and groups apply, or the rows that it learned from would not be held out."""
+        reading = reading.model_copy(update={"seed": self.roles.seed, "group": self.roles.groups})
+        return table_of(frame, reading, self.task, positives, encoder=self.encoder, classes=self.classes, **options)
+
+
+@dataclass(frozen=True, eq=False)
+class FittedModel:
+    """What `fit` and `load` return."""
+
+    _fit: Fit = field(repr=False)
+    _positives: Any = field(default=None, repr=False)
+
+    def __repr__(self) -> str:
+        return f"<FittedModel {self._fit.method['name']} on {len(self._fit.encoder.columns)} columns>"
+
+    def score(self, frame: Any, positives: Any = None) -> Any:
+        """One row for each of `frame`'s, in the same kind of frame. Rows seen in fitting get held-out scores.
+
+        Columns bind by name. For a PU method the label column is optional, and sets only `is_labeled`.
+        """
+        roles = self._fit.roles
+        names = {str(name).casefold() for name in getattr(frame, "columns", [])}
+        label = roles.label if self._fit.task == "noise" or str(roles.label).casefold() in names else None
+        reading = Reading(id=roles.ids, label=label, positive_label=roles.positive_label)
+        table = self._fit.table(frame, reading, self._positives if positives is None else positives)
+        return table.score(self._fit.model)
+
+    @property
+    def metrics(self) -> pd.DataFrame:
+        """Held-out figures from the table that the model was fitted on, as in the `metrics` table."""
+        return pd.DataFrame(self._fit.metrics, columns=Metric._fields).astype(dict.fromkeys(Metric._fields[1:], float))
+
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """What the method learned, by name, where it has something to show."""
+        return self._fit.model.tables()
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(self._fit.warnings)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        Path(path).write_bytes(model_format.dumps(self._fit))

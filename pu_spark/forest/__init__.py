@@ -1,0 +1,1 @@
+"""Random and extra trees on 8-bit bins, in Numba."""

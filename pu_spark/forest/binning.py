@@ -1,0 +1,126 @@
+"""Features to 8-bit bins: numbers first, then categories, then words.
+
+Categories are ordered by how common they are, with the rare and the unseen together in the last bin.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.sparse import csr_array, hstack
+
+from pu_spark.core.batch import FIRST_LEVEL, UNSEEN, Features
+from pu_spark.core.jit import kernel
+from pu_spark.core.storable import storable
+
+EDGES = 127  # with the bin for missing values, a number has up to 129 bins
+WORDS_PER_FOREST = 3000
+_ROWS_FOR_EDGES = 50_000
+
+
+@dataclass(frozen=True)
+class Binned:
+    dense: np.ndarray  # uint8 [feature, row]
+    words: csr_array  # [row, word]; a word's bin is 1 where the row holds it, else 0
+
+    def __len__(self) -> int:
+        return self.dense.shape[1]
+
+    @property
+    def width(self) -> int:
+        return len(self.dense) + self.words.shape[1]
+
+    def of_rows(self, rows: np.ndarray) -> np.ndarray:
+        """Every bin of a few rows, as [feature, row]."""
+        bins = np.zeros((self.width, len(rows)), np.uint8)
+        _gather(self.dense, self.words.indptr, self.words.indices, rows, bins)
+        return bins
+
+    def with_numbers(self, bins: np.ndarray) -> "Binned":
+        """The same rows with more features in front."""
+        return Binned(np.vstack([bins, self.dense]), self.words) if len(bins) else self
+
+
+@storable
+class Binning:
+    """Bin 0 of a number is for missing values; bin b holds the values above b - 1 of its edges."""
+
+    edges: np.ndarray  # float64 [number, EDGES + 1], rising, padded with infinity
+    missing_bin: np.ndarray  # 0, or the median's bin for a feature that was never missing in training
+
+    def __post_init__(self) -> None:
+        if self.edges.shape != (len(self.missing_bin), EDGES + 1):
+            raise ValueError("the bin edges have the wrong shape")
+
+    @classmethod
+    def fit(cls, numbers: np.ndarray, rows: np.ndarray) -> Self:
+        """Place edges by the values in `rows`, which must have been chosen without regard to labels."""
+        edges = np.full((len(numbers), EDGES + 1), np.inf)
+        missing_bin = np.zeros(len(numbers), np.uint8)
+        for feature, column in enumerate(numbers):
+            values = column[rows]
+            values = values[~np.isnan(values)]
+            values = np.sort(values[:: len(values) // _ROWS_FOR_EDGES + 1])
+            found = _edges(values)
+            edges[feature, : len(found)] = found
+            if len(values) and not np.isnan(column).any():
+                missing_bin[feature] = 1 + np.searchsorted(found, values[len(values) // 2])
+        return cls(edges, missing_bin)
+
+    def of_numbers(self, numbers: np.ndarray) -> np.ndarray:
+        if len(numbers) != len(self.edges):
+            raise ValueError(f"{len(self.edges)} numeric features were binned, and {len(numbers)} arrived")
+        bins = np.empty(numbers.shape, np.uint8)
+        _search(np.ascontiguousarray(numbers), self.edges, self.missing_bin, bins)
+        return bins
+
+    def apply(self, features: Features) -> Binned:
+        layout = features.layout
+        parts = [self.of_numbers(features.numbers)]
+        for codes, levels in zip(features.categories, layout.categories, strict=True):
+            rare = min(FIRST_LEVEL + levels.common, 255)
+            parts.append(np.where(codes == UNSEEN, rare, np.minimum(codes, rare)).astype(np.uint8)[None])
+        words = [
+            column[:, : min(levels.common, WORDS_PER_FOREST // len(layout.words))]
+            for column, levels in zip(features.words, layout.words, strict=True)
+        ]
+        no_words = csr_array((len(features), 0), dtype=np.uint8)
+        return Binned(np.vstack(parts), hstack(words, format="csr") if words else no_words)
+
+
+def _edges(values: np.ndarray) -> np.ndarray:
+    """Cut points between distinct sorted values, closer together in the tails, where rare classes live."""
+    distinct = np.unique(values)
+    below = np.arange(len(distinct) - 1)
+    if len(below) > EDGES:
+        shares = (1 - np.cos(np.linspace(0, np.pi, EDGES + 2)[1:-1])) / 2
+        chosen = np.searchsorted(distinct, values[(shares * len(values)).astype(np.intp)])
+        below = np.unique(np.minimum(chosen, len(distinct) - 2))
+    low, high = distinct[below], distinct[below + 1]
+    with np.errstate(invalid="ignore"):
+        middle = low / 2 + high / 2
+    return np.where(middle < high, middle, low)
+
+
+@kernel
+def _search(numbers: np.ndarray, edges: np.ndarray, missing_bin: np.ndarray, bins: np.ndarray) -> None:
+    for feature in range(len(numbers)):
+        column, cuts, out, missing = numbers[feature], edges[feature], bins[feature], missing_bin[feature]
+        for row in range(len(column)):
+            value = column[row]
+            below = np.uint64(0)
+            for shift in range(6, -1, -1):
+                probe = below + np.uint64((1 << shift) - 1)
+                below += np.uint64(cuts[probe] < value) << np.uint64(shift)
+            out[row] = np.uint8(below + np.uint64(1)) if value == value else missing
+
+
+@kernel
+def _gather(dense: np.ndarray, word_starts: np.ndarray, words: np.ndarray, rows: np.ndarray, bins: np.ndarray) -> None:
+    for feature in range(len(dense)):
+        column, out = dense[feature], bins[feature]
+        for position in range(len(rows)):
+            out[position] = column[np.uint64(rows[position])]
+    for position in range(len(rows)):
+        for entry in range(word_starts[rows[position]], word_starts[rows[position] + 1]):
+            bins[len(dense) + words[entry], position] = 1

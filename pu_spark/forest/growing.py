@@ -1,0 +1,175 @@
+"""Grows one tree by Gini impurity.
+
+bins     uint8 [feature, row], the rows of one bag
+entries  uint32, `row << 8 | class`; each node owns a slice, and a split partitions that slice
+counts   int32, rows at `bin * classes + class` for the feature being tried; zero between features
+nodes    int32 [node, (feature, bin, left, right)], parents first
+
+A row goes left when its bin is at most the node's. A child below zero is a leaf with the code `~child`.
+Node 0 sends every row left, so that a tree with no split needs no special case.
+"""
+
+import numpy as np
+
+from pu_spark.core.jit import inlined, kernel
+from pu_spark.forest.lanes import bits_of, lowest_bit
+
+FEATURE, BIN, LEFT, RIGHT = range(4)
+# A graded leaf stores its share of class 1 in steps of 1 / (GRADES - 1). Rounding at random keeps it unbiased.
+GRADE_BITS = 5
+GRADES = 1 << GRADE_BITS
+
+
+@inlined
+def _random(state: np.ndarray) -> float:
+    state[0] = state[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+    return (state[0] >> np.uint64(11)) * 2.0**-53
+
+
+@inlined
+def _count(
+    column: np.ndarray, entries: np.ndarray, start: int, end: int, classes: int,
+    counts: np.ndarray, touched: np.ndarray, present: np.ndarray,
+) -> int:  # fmt: skip
+    """Count the node's rows by bin and class. List the bins that hold any, and return how many do."""
+    for position in range(start, end):
+        entry = entries[np.uint64(position)]
+        bin_ = np.uint64(column[np.uint64(entry >> 8)])
+        counts[bin_ * np.uint64(classes) + np.uint64(entry & 255)] += 1
+        touched[bin_] = 1
+    found = 0
+    for word in range(4):
+        bits = bits_of(touched, word)
+        while bits:
+            present[np.uint64(found)] = 64 * word + lowest_bit(bits)
+            found += 1
+            bits &= bits - np.uint64(1)
+    return found
+
+
+@inlined
+def _best_cut(
+    present: np.ndarray, first: int, last: int, counts: np.ndarray, classes: int,
+    totals: np.ndarray, rows: int, min_leaf: int, left: np.ndarray,
+) -> tuple[float, int]:  # fmt: skip
+    """The purest cut after one of the positions `first` to `last` of `present`, and its purity."""
+    best, best_position, left_rows = -1.0, -1, 0
+    for label in range(classes):
+        left[label] = 0
+    for position in range(last + 1):
+        base = np.uint64(present[np.uint64(position)] * classes)
+        left_squares, right_squares = 0, 0
+        for label in range(classes):
+            added = counts[base + np.uint64(label)]
+            left_rows += added
+            held = left[label] + added
+            left[label] = held
+            left_squares += held * held
+            right_squares += (totals[label] - held) * (totals[label] - held)
+        right_rows = rows - left_rows
+        purity = (float(left_squares) * right_rows + float(right_squares) * left_rows) / (left_rows * right_rows)
+        allowed = (position >= first) & (left_rows >= min_leaf) & (right_rows >= min_leaf)
+        better = allowed & (purity > best)
+        best = purity if better else best
+        best_position = position if better else best_position
+    return best, best_position
+
+
+@inlined
+def _partition(column: np.ndarray, cut: int, entries: np.ndarray, start: int, end: int, spare: np.ndarray) -> int:
+    """Move the rows that go left to the front of the slice, in order, and return where the others begin."""
+    middle, moved = np.uint64(start), np.uint64(0)
+    for position in range(start, end):
+        entry = entries[np.uint64(position)]
+        side = np.uint64(column[np.uint64(entry >> 8)] <= cut)
+        entries[middle] = spare[moved] = entry
+        middle += side
+        moved += np.uint64(1) - side
+    for offset in range(moved):
+        entries[middle + np.uint64(offset)] = spare[offset]
+    return int(np.int64(middle))
+
+
+@inlined
+def _leaf_code(totals: np.ndarray, classes: int, rows: int, graded: bool, state: np.ndarray) -> int:
+    if graded:
+        return min(int(totals[1] / rows * (GRADES - 1) + _random(state)), GRADES - 1)
+    winner, most = 0, -1.0
+    for label in range(classes):
+        tie_broken = totals[label] + 0.5 * _random(state)
+        if tie_broken > most:
+            winner, most = label, tie_broken
+    return winner
+
+
+@kernel
+def grow(
+    bins: np.ndarray, labels: np.ndarray, many_classes: int | None,
+    tried: int, min_leaf: int, extra: bool, graded: bool, seed: np.uint64,
+) -> np.ndarray:  # fmt: skip
+    """One tree's nodes. `many_classes` is None for two classes, which compiles to faster code."""
+    classes = 2 if many_classes is None else many_classes
+    width, size = bins.shape
+    state = np.full(1, seed, np.uint64)
+    entries, spare = np.empty(size, np.uint32), np.empty(size, np.uint32)
+    for row in range(size):
+        entries[row] = row << 8 | labels[row]
+    nodes = np.empty((size + 1, 4), np.int32)
+    nodes[0, FEATURE], nodes[0, BIN], nodes[0, RIGHT] = -1, 0, -1
+    used = 1
+    features = np.arange(width)
+    counts, totals, left = (
+        np.zeros(256 * classes, np.int32),
+        np.zeros(classes, np.int64),
+        np.zeros(classes, np.int64),
+    )
+    touched, present = np.zeros(256, np.uint8), np.empty(256, np.int64)
+    # Each waiting node: its slice, its parent and side, and how many of `features` are known to be constant.
+    waiting = [(0, size, 0, LEFT, 0)]
+    while waiting:
+        start, end, parent, side, constant = waiting.pop()
+        rows = end - start
+        for label in range(classes):
+            totals[label] = 0
+        for position in range(start, end):
+            totals[entries[np.uint64(position)] & 255] += 1
+
+        best, best_feature, best_bin = -1.0, -1, 0
+        if rows >= 2 * min_leaf and totals[entries[start] & 255] < rows:
+            drawn, varied = constant, 0
+            while drawn < width and varied < tried:
+                pick = drawn + int(_random(state) * (width - drawn))
+                feature = features[pick]
+                features[pick], features[drawn] = features[drawn], feature
+                found = _count(bins[feature], entries, start, end, classes, counts, touched, present)
+                if found == 1:
+                    features[drawn], features[constant] = features[constant], feature
+                    constant += 1
+                else:
+                    varied += 1
+                    first, last = 0, found - 2
+                    if extra:
+                        first = last = int(_random(state) * (found - 1))
+                    purity, cut = _best_cut(present, first, last, counts, classes, totals, rows, min_leaf, left)
+                    if purity > best:
+                        best, best_feature, best_bin = (
+                            purity,
+                            feature,
+                            (present[cut] + present[cut + 1] - 1) // 2,
+                        )
+                for position in range(found):
+                    bin_ = np.uint64(present[position])
+                    touched[bin_] = 0
+                    for label in range(classes):
+                        counts[bin_ * np.uint64(classes) + np.uint64(label)] = 0
+                drawn += 1
+
+        if best_feature < 0:
+            nodes[parent, side] = ~_leaf_code(totals, classes, rows, graded, state)
+            continue
+        nodes[parent, side], nodes[used, FEATURE], nodes[used, BIN] = used, best_feature, best_bin
+        middle = _partition(bins[best_feature], best_bin, entries, start, end, spare)
+        waiting.append((middle, end, used, RIGHT, constant))
+        waiting.append((start, middle, used, LEFT, constant))
+        used += 1
+    return nodes[:used].copy()

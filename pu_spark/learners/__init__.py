@@ -1,0 +1,1 @@
+"""Classifiers that methods are built from."""

@@ -1,0 +1,98 @@
+"""Features to the matrix that a scikit-learn classifier expects: finite, scaled, and with no codes."""
+
+from typing import Self
+
+import numpy as np
+from scipy.sparse import csr_array, hstack
+
+from pu_spark.core.batch import FIRST_LEVEL, Batch, Features
+from pu_spark.core.storable import storable
+
+_ONE_HOT_LEVELS = 1_000
+_WORDS = 50_000
+_DENSE_COLUMNS = 300  # the most one-hot or word columns that a dense matrix holds
+_LINEAR_RANGE = 4.0  # standard deviations; further out, values are compressed but keep their order
+
+
+@storable
+class Design:
+    centre: np.ndarray
+    median: np.ndarray
+    scale: np.ndarray
+    flags_missing: np.ndarray  # the numbers that get a column saying whether they are missing
+    category_codes: list[int]  # how many codes of each category get a column
+    word_weights: list[np.ndarray]  # inverse document frequency of each text column's common words
+    sparse: bool
+
+    @classmethod
+    def fit(cls, sample: Batch, accepts_sparse: bool = True) -> Self:
+        """Learns from label-blind rows only."""
+        features = sample.features.take(sample.label_blind())
+        layout = features.layout
+        centre, median, scale = np.array([_location(values) for values in features.numbers]).reshape(-1, 3).T
+        codes = [FIRST_LEVEL + min(levels.common, _ONE_HOT_LEVELS) for levels in layout.categories]
+        words = [min(levels.common, _WORDS) for levels in layout.words]
+        sparse = accepts_sparse and sum(codes) + sum(words) > _DENSE_COLUMNS
+        if not sparse:
+            most = _shared_limit(codes + words, _DENSE_COLUMNS if accepts_sparse else 2 * _DENSE_COLUMNS)
+            codes, words = [min(size, most) for size in codes], [min(size, most) for size in words]
+        weights = [
+            1 + np.log((1 + len(features)) / (1 + np.bincount(column.indices, minlength=size)[:size]))
+            for column, size in zip(features.words, words, strict=True)
+        ]
+        return cls(
+            centre,
+            median,
+            scale,
+            np.flatnonzero(np.isnan(features.numbers).any(axis=1)),
+            codes,
+            weights,
+            sparse,
+        )
+
+    def numbers(self, features: Features) -> np.ndarray:
+        """[row, number]"""
+        values = np.where(np.isnan(features.numbers.T), self.median, features.numbers.T)
+        with np.errstate(over="ignore"):
+            scaled = np.nan_to_num((values - self.centre) / self.scale)
+        near = np.clip(scaled, -_LINEAR_RANGE, _LINEAR_RANGE)
+        return near + np.sign(scaled) * np.log1p(np.log1p(np.abs(scaled - near)))
+
+    def indicators(self, features: Features) -> csr_array:
+        """[row, column] of zeros and ones: which numbers are missing, and each category's value."""
+        blocks = [csr_array(np.isnan(features.numbers[self.flags_missing]).T.astype(float))]
+        for codes, size in zip(features.categories, self.category_codes, strict=True):
+            known = codes < size
+            starts = np.append(0, np.cumsum(known)).astype(np.int32)
+            blocks.append(csr_array((np.ones(starts[-1]), codes[known], starts), (len(codes), size)))
+        return hstack(blocks, format="csr")
+
+    def words(self, features: Features) -> list[csr_array]:
+        """Each text column's common words, as zeros and ones."""
+        return [column[:, : len(weights)] for column, weights in zip(features.words, self.word_weights, strict=True)]
+
+    def matrix(self, features: Features) -> np.ndarray | csr_array:
+        """Numbers, indicators, and each text column as TF-IDF of unit length."""
+        blocks = [self.indicators(features)]
+        for column, weights in zip(self.words(features), self.word_weights, strict=True):
+            lengths = np.repeat(np.sqrt(column @ weights**2), np.diff(column.indptr))
+            blocks.append(csr_array((weights[column.indices] / lengths, column.indices, column.indptr), column.shape))
+        if self.sparse:
+            return hstack([csr_array(self.numbers(features)), *blocks], format="csr")
+        return np.hstack([self.numbers(features), *(block.toarray() for block in blocks)])
+
+
+def _location(values: np.ndarray) -> tuple[float, float, float]:
+    """Mean, median and standard deviation, the first and last with the extremes pulled in."""
+    values = np.clip(values[np.isfinite(values)], -1e150, 1e150)
+    if not len(values):
+        return 0.0, 0.0, 1.0
+    low, median, high = np.quantile(values, [0.005, 0.5, 0.995])
+    trimmed = np.clip(values, low, high) if high > low else values
+    return trimmed.mean(), median, trimmed.std() or 1.0
+
+
+def _shared_limit(sizes: list[int], total: int) -> int:
+    """The largest cap on each size that keeps their sum within the total, and no less than four."""
+    caps = np.arange(4, total + 1)
+    return int(caps[np.minimum.outer(caps, sizes).sum(axis=1) <= total].max(initial=4))

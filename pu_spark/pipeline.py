@@ -1,0 +1,204 @@
+"""One run: read, check, fit, score, publish."""
+
+import datetime
+import json
+import secrets
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from importlib.metadata import PackageNotFoundError, version
+
+import pandas as pd
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from pu_spark.config import Config
+from pu_spark.core.contracts import Metric
+from pu_spark.core.errors import InputError
+from pu_spark.core.stages import Stages
+from pu_spark.engines.session import session
+from pu_spark.fitted import Fit, table_of
+from pu_spark.store import inputs, locations, model_format
+from pu_spark.store.outputs import Outputs, Publication
+from pu_spark.store.schemas import RUN_COLUMNS, TABLE_FORMAT
+
+_PACKAGES = ("pu-spark", "pyspark", "delta-spark", "numpy", "pandas", "pyarrow", "numba", "scikit-learn")
+
+
+@dataclass(frozen=True)
+class RunResult:
+    run_id: str
+    run_date: datetime.date
+    method: str
+    output: str
+    tables: list[str]
+    row_counts: dict[str, int]
+    metrics: pd.DataFrame
+    stage_seconds: dict[str, float]
+    warnings: list[str]
+
+
+class Run:
+    """Constructing a run reads and checks everything, and writes nothing."""
+
+    def __init__(
+        self,
+        spark: SparkSession,
+        config: Config,
+        date: datetime.date,
+        stages: Stages,
+        model: str | None,
+        replace: bool,
+    ) -> None:
+        self.config, self.date, self.stages, self.may_replace = config, date, stages, replace
+        self.started_at = datetime.datetime.now(datetime.UTC)
+        self.id = f"{self.started_at:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
+        with stages("read", "Opening the input"):
+            self.outputs = Outputs(spark, config.output)
+            self.outputs.check_writable()
+            self.input = inputs.open_table(spark, config.input)
+            frame = inputs.filtered(self.input.frame, config.where, date) if config.where else self.input.frame
+            self.history = self.outputs.succeeded_runs()
+            self.model_run_id = self._model_run_id(model) if model else self.id
+            self.stored = Fit.from_bytes(self.outputs.model_bytes(self.model_run_id)) if model else None
+            name = locations.without_secrets(config.input)
+            if self.stored:
+                self.method, self.model_type = self.stored.method["name"], type(self.stored.model)
+                self.table = self.stored.table(frame, config, config.positives, name=name)
+            else:
+                self.method, self.model_type = config.method.name, config.method.model_type
+                self.table = table_of(frame, config, config.method.task, config.positives, name=name)
+        with stages("check", "Checking the input"):
+            self._check_destination()
+            self.table.check(to_fit=not model)
+
+    def _model_run_id(self, wanted: str) -> str:
+        """A run that scored with a stored model stands for that model."""
+        runs = [run for run in self.history if wanted in (run.run_id, "latest")]
+        return runs[0].model_run_id if runs else wanted
+
+    def _check_destination(self) -> None:
+        self.table.check_outputs(
+            [output.name for output in self.model_type.outputs] + [name for name, _, _ in RUN_COLUMNS]
+        )
+        earlier = next((run for run in self.history if run.run_date == self.date), None)
+        if earlier and (earlier.method, earlier.input) != (self.method, self.input.name) and not self.may_replace:
+            raise InputError(
+                f"{self.config.output} already holds {self.date} from {earlier.method} on {earlier.input}. "
+                "An output holds one job: choose another `output`, or pass --replace to overwrite that date."
+            )
+        existing = self.outputs.read(self.model_type.table)
+        if existing is not None:
+            ours = {output.name for output in self.model_type.outputs} | {name for name, _, _ in RUN_COLUMNS}
+            stored = {name.casefold(): type_ for name, type_ in existing.dtypes if name not in ours}
+            ids = {name.casefold(): self.table.schema.types[name] for name in self.table.roles.ids}
+            if stored != ids:
+                raise InputError(
+                    f"{self.outputs.address(self.model_type.table)} has the id columns {stored}, and this input has "
+                    f"{ids}. Cast the id to match, or choose another `output`."
+                )
+
+    def execute(self) -> RunResult:
+        publication = Publication(self.outputs, self.date, self.id)
+        self.row_counts = {"input": self.table.rows}
+        try:
+            fit, metrics = self._fit()
+            model_bytes = None if self.stored else model_format.dumps(fit)
+            with self.outputs.locked():
+                return self._publish(publication, fit, model_bytes, metrics)
+        except BaseException as error:
+            # A refusal writes nothing. The first error matters more than one in recording it.
+            if publication.versions or not isinstance(error, InputError):
+                with suppress(Exception), self.outputs.locked():
+                    self._record(publication, inputs.first_line(error))
+            raise
+
+    def _fit(self) -> tuple[Fit, list[Metric]]:
+        with self.stages("sample", "Sampling"):
+            self.row_counts["sampled"] = len(self.table.sample())
+        if self.stored:
+            with self.stages("evaluate", "Measuring the stored model"):
+                return self.stored, self.stored.model.evaluate(self.table.sample())
+        with self.stages("fit", f"Fitting {self.method}"):
+            fit = Fit.of(self.config.method, self.table)
+        return fit, [Metric(*metric) for metric in fit.metrics]
+
+    def _publish(
+        self, publication: Publication, fit: Fit, model_bytes: bytes | None, metrics: list[Metric]
+    ) -> RunResult:
+        """The model goes first, then the rows that name it, and last the `runs` row that vouches for them."""
+        if model_bytes:
+            with self.stages("store_model", "Storing the model"):
+                publication.store_model(self.method, model_bytes)
+        with self.stages("score", f"Scoring {self.table.rows:,} rows"):
+            publication.replace(fit.model.table, self.table.score(fit.model))
+        with self.stages("publish", "Publishing"):
+            row_counts, counted = fit.model.summarise(self._result_counts())
+            self.row_counts |= row_counts
+            metrics = [*metrics, *counted]
+            for name, table in fit.model.tables().items():
+                publication.replace(name, publication.frame(name, table.to_dict("records")))
+            publication.replace("metrics", publication.frame("metrics", (metric._asdict() for metric in metrics)))
+            earlier = {name for run in self.history if run.run_date == self.date for name in run.table_versions}
+            for name in sorted(earlier - {*publication.versions, "models"}):
+                publication.clear(name)
+        self._record(publication, None)
+        return RunResult(
+            self.id,
+            self.date,
+            self.method,
+            locations.without_secrets(self.outputs.location),
+            list(publication.versions),
+            self.row_counts,
+            pd.DataFrame(metrics),
+            self.stages.seconds,
+            self.table.warnings,
+        )
+
+    def results(self) -> DataFrame:
+        """This run's rows, read back from the output."""
+        written = self.outputs.read(self.model_type.table)
+        assert written is not None
+        return written.where((F.col("run_date") == self.date) & (F.col("run_id") == self.id))
+
+    def _result_counts(self) -> pd.DataFrame:
+        return self.results().groupBy(*self.model_type.counted).count().toArrow().to_pandas(integer_object_nulls=True)
+
+    def _record(self, publication: Publication, error: str | None) -> None:
+        config = self.config.model_dump(mode="json") | ({"method": self.stored.method} if self.stored else {})
+        row = {
+            "status": "succeeded" if error is None else "failed",
+            "method": self.method,
+            "started_at": self.started_at,
+            "finished_at": datetime.datetime.now(datetime.UTC),
+            "config": json.dumps(locations.without_secrets(config), ensure_ascii=False),
+            "input": self.input.name,
+            "input_version": self.input.version,
+            "model_run_id": self.model_run_id,
+            "row_counts": self.row_counts,
+            "package_versions": _package_versions(),
+            "stage_seconds": self.stages.seconds,
+            "warnings": self.table.warnings,
+            "error": error,
+            "table_versions": publication.versions,
+            "format_version": TABLE_FORMAT,
+        }
+        publication.append("runs", publication.frame("runs", [row]))
+
+
+@contextmanager
+def prepared(config: Config, date: datetime.date, model: str | None = None, replace: bool = False) -> Iterator[Run]:
+    """A checked run, inside a Spark session."""
+    stages = Stages()
+    with ExitStack() as stack:
+        with stages("start", "Starting Spark"):
+            spark = stack.enter_context(session(config.spark))
+        yield Run(spark, config, date, stages, model, replace)
+
+
+def _package_versions() -> dict[str, str]:
+    versions = {}
+    for package in _PACKAGES:
+        with suppress(PackageNotFoundError):  # a cluster may supply Spark or this package without metadata
+            versions[package] = version(package)
+    return versions

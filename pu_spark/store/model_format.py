@@ -1,0 +1,107 @@
+"""A model as bytes, with no pickle.
+
+The bytes are MAGIC, the format version (2 bytes, big-endian), the SHA-256 of the rest, and a zip archive.
+The archive holds `model.json` and the files that it names: NumPy arrays, and scikit-learn classifiers in
+skops format. Loading builds only the classes marked `storable` and scikit-learn's own.
+"""
+
+import dataclasses
+import hashlib
+import io
+import json
+import zipfile
+from typing import Any
+
+import numpy as np
+
+from pu_spark.core.errors import InputError, listing
+from pu_spark.core.storable import STORABLE
+
+MAGIC = b"PUSPARK\n"
+FORMAT_VERSION = 1
+_HEADER = len(MAGIC) + 2 + 32
+
+
+def dumps(model: Any) -> bytes:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.writestr("model.json", json.dumps(_write(model, archive)))
+    body = buffer.getvalue()
+    return MAGIC + FORMAT_VERSION.to_bytes(2) + hashlib.sha256(body).digest() + body
+
+
+def loads(data: bytes) -> Any:
+    if not data.startswith(MAGIC) or len(data) < _HEADER:
+        raise InputError("This is not a pu_spark model, or its start is damaged.")
+    if (stored := int.from_bytes(data[len(MAGIC) : len(MAGIC) + 2])) > FORMAT_VERSION:
+        raise InputError(
+            f"The model has format {stored}, and this release reads up to {FORMAT_VERSION}. Upgrade pu_spark."
+        )
+    if hashlib.sha256(data[_HEADER:]).digest() != data[_HEADER - 32 : _HEADER]:
+        raise InputError("The model is truncated or altered: its checksum does not match. Use another, or fit again.")
+    try:
+        with zipfile.ZipFile(io.BytesIO(data[_HEADER:])) as archive:
+            return _read(json.loads(archive.read("model.json")), archive)
+    except (KeyError, IndexError, TypeError, ValueError, zipfile.BadZipFile) as error:
+        raise InputError(f"The model cannot be read: {error}") from None
+
+
+def _write(value: Any, archive: zipfile.ZipFile) -> Any:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, str | int | float | None):
+        return value
+    if isinstance(value, list):
+        return [_write(item, archive) for item in value]
+    if isinstance(value, tuple):
+        return {"tuple": [_write(item, archive) for item in value]}
+    if isinstance(value, dict):
+        return {"mapping": {key: _write(item, archive) for key, item in value.items()}}
+    if dataclasses.is_dataclass(value) and STORABLE.get(type(value).__name__) is type(value):
+        fields = {field.name: _write(getattr(value, field.name), archive) for field in dataclasses.fields(value)}
+        return {"class": type(value).__name__, "fields": fields}
+    name = str(len(archive.filelist))
+    if isinstance(value, np.ndarray):
+        with archive.open(name, "w", force_zip64=True) as file:
+            np.save(file, value, allow_pickle=False)
+        return {"array": name}
+    import skops.io
+
+    data = skops.io.dumps(value)
+    _trusted_types(data)
+    archive.writestr(name, data)
+    return {"skops": name}
+
+
+def _read(node: Any, archive: zipfile.ZipFile) -> Any:
+    match node:
+        case list():
+            return [_read(item, archive) for item in node]
+        case {"tuple": items}:
+            return tuple(_read(items, archive))
+        case {"mapping": items}:
+            return {key: _read(item, archive) for key, item in items.items()}
+        case {"class": name, "fields": fields}:
+            return STORABLE[name](**{key: _read(item, archive) for key, item in fields.items()})
+        case {"array": name}:
+            return np.load(io.BytesIO(archive.read(name)), allow_pickle=False)
+        case {"skops": name}:
+            import skops.io
+
+            data = archive.read(name)
+            return skops.io.loads(data, trusted=_trusted_types(data))
+    return node
+
+
+def _trusted_types(data: bytes) -> list[str]:
+    """The types that skops does not trust by itself, all of which must be scikit-learn's."""
+    import skops.io
+
+    types = skops.io.get_untrusted_types(data=data)
+    harmless = ("numpy.dtype", "functools.partial")
+    if foreign := [name for name in types if not name.startswith("sklearn.") and name not in harmless]:
+        raise InputError(
+            f"A model that holds {listing(foreign)} cannot be stored or loaded without running code from "
+            "outside scikit-learn. Use one of scikit-learn's own classifiers."
+        )
+    return types
