@@ -26,12 +26,10 @@ Date = Annotated[
     str | None, typer.Option(metavar="YYYY-MM-DD", help="The night that the run stands for. Default: today.")
 ]
 Changes = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Change a config key, such as method.trees=100."),
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a config key, such as method.trees=100.")
 ]
 StoredModel = Annotated[
-    str | None,
-    typer.Option(metavar="RUN_ID", help="Score with that run's model, or the `latest`, and fit nothing."),
+    str | None, typer.Option(metavar="RUN_ID", help="Score with that run's model, or the `latest`, and fit nothing.")
 ]
 Replace = Annotated[bool, typer.Option("--replace", help="Overwrite a date that another method or input wrote.")]
 
@@ -48,20 +46,13 @@ def demo(
 
 @app.command()
 def check(
-    config: ConfigPath,
-    date: Date = None,
-    model: StoredModel = None,
-    changes: Changes = None,
-    replace: Replace = False,
+    config: ConfigPath, date: Date = None, model: StoredModel = None, changes: Changes = None, replace: Replace = False
 ) -> None:
     """Validate the config, the input and the environment. Writes nothing."""
     from pu_spark.config import load_config, parse_date
     from pu_spark.pipeline import prepared
 
-    with (
-        terminal.progress(),
-        prepared(load_config(config, changes or []), parse_date(date), model, replace) as job,
-    ):
+    with terminal.progress(), prepared(load_config(config, changes or []), parse_date(date), model, replace) as job:
         table, used = job.table, job.table.encoder.columns
     out = terminal.console()
     classes = ", ".join(f"{rows:,} {name}" for name, rows in zip(table.classes, table.class_rows, strict=True))
@@ -71,20 +62,13 @@ def check(
 
 @app.command()
 def run(
-    config: ConfigPath,
-    date: Date = None,
-    model: StoredModel = None,
-    changes: Changes = None,
-    replace: Replace = False,
+    config: ConfigPath, date: Date = None, model: StoredModel = None, changes: Changes = None, replace: Replace = False
 ) -> None:
     """Fit, score every row, and write the Delta tables."""
     from pu_spark.config import load_config, parse_date
     from pu_spark.pipeline import prepared
 
-    with (
-        terminal.progress(),
-        prepared(load_config(config, changes or []), parse_date(date), model, replace) as job,
-    ):
+    with terminal.progress(), prepared(load_config(config, changes or []), parse_date(date), model, replace) as job:
         result = job.execute()
     terminal.print_summary(result)
 

@@ -16,9 +16,7 @@ from pu_spark.engines.reading import Reading
 from pu_spark.methods import DEFAULT_METHOD, method_from
 
 Location = Annotated[
-    str,
-    BeforeValidator(lambda value: os.fspath(value) if isinstance(value, Path) else value),
-    Field(min_length=1),
+    str, BeforeValidator(lambda value: os.fspath(value) if isinstance(value, Path) else value), Field(min_length=1)
 ]
 SparkValue = Annotated[
     str, BeforeValidator(lambda value: str(value).lower() if isinstance(value, bool) else str(value))

@@ -48,14 +48,7 @@ class Fit:
     def of(cls, method: Method, table: Table) -> Self:
         model, metrics = method.fit(table)
         return cls(
-            method.describe(),
-            method.task,
-            table.roles,
-            table.encoder,
-            table.classes,
-            model,
-            [*metrics],
-            table.warnings,
+            method.describe(), method.task, table.roles, table.encoder, table.classes, model, [*metrics], table.warnings
         )
 
     @classmethod

@@ -42,13 +42,7 @@ class Run:
     """Constructing a run reads and checks everything, and writes nothing."""
 
     def __init__(
-        self,
-        spark: SparkSession,
-        config: Config,
-        date: datetime.date,
-        stages: Stages,
-        model: str | None,
-        replace: bool,
+        self, spark: SparkSession, config: Config, date: datetime.date, stages: Stages, model: str | None, replace: bool
     ) -> None:
         self.config, self.date, self.stages, self.may_replace = config, date, stages, replace
         self.started_at = datetime.datetime.now(datetime.UTC)

@@ -21,12 +21,7 @@ def console(stderr: bool = False) -> Console:
     """Users' text is printed as it is, never read as markup, and is not folded in a log."""
     is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
     return Console(
-        stderr=stderr,
-        markup=False,
-        highlight=False,
-        emoji=False,
-        soft_wrap=True,
-        width=None if is_terminal else 250,
+        stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True, width=None if is_terminal else 250
     )
 
 
@@ -38,10 +33,7 @@ class _StageBar(Progress):
         try:
             tracker = context.statusTracker()  # type: ignore[union-attr]
             running = [tracker.getStageInfo(stage) for stage in tracker.getActiveStageIds()]
-            done, total = (
-                sum(stage.numCompletedTasks for stage in running),
-                sum(stage.numTasks for stage in running),
-            )
+            done, total = (sum(stage.numCompletedTasks for stage in running), sum(stage.numTasks for stage in running))
         except Exception:  # Spark is starting or stopping
             done, total = 0, 0
         for task in self.tasks:
@@ -70,23 +62,13 @@ class _ShowStages(logging.Handler):
 @contextmanager
 def progress() -> Iterator[None]:
     """A live bar on a terminal, and plain log lines elsewhere, both on stderr."""
-    columns = (
-        SpinnerColumn(),
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        TimeElapsedColumn(),
-    )
+    columns = (SpinnerColumn(), TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn())
     live = sys.stderr.isatty()
     # The bar gets its own descriptor, because stderr is lent to the JVM while that starts.
     with open(os.dup(2), "w", buffering=1) if live else nullcontext(sys.stderr) as stream:
         screen = Console(file=stream, markup=False, highlight=False, emoji=False)
         bar = _StageBar(
-            *columns,
-            console=screen,
-            transient=True,
-            refresh_per_second=4,
-            redirect_stdout=False,
-            redirect_stderr=False,
+            *columns, console=screen, transient=True, refresh_per_second=4, redirect_stdout=False, redirect_stderr=False
         )
         handler = _ShowStages(bar) if live else logging.StreamHandler(stream)
         handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"))

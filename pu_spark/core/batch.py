@@ -18,8 +18,8 @@ NO_LABEL = -1
 class Levels:
     """The values of one column of categories or words, commonest first.
 
-    The first `common` were chosen without regard to labels, so a learner may give each a feature of its own.
-    Whether a later one is listed depends on the labels of the rows that hold it.
+    The first `common` are in enough sampled rows for a learner to give each a feature of its own. Every sampled
+    row counts once, whatever its label: were some left out, their values would look rarer than the others'.
     """
 
     column: str
@@ -71,18 +71,5 @@ class Batch:
         if rows.dtype == bool:
             rows = np.flatnonzero(rows)
         return Batch(
-            self.features.take(rows),
-            self.keys[rows],
-            self.groups[rows],
-            self.labels[rows],
-            self.weights[rows],
+            self.features.take(rows), self.keys[rows], self.groups[rows], self.labels[rows], self.weights[rows]
         )
-
-    def label_blind(self) -> np.ndarray:
-        """Positions of a subsample that treats all classes alike, and so says nothing about labels."""
-        return label_blind(self.keys, self.weights)
-
-
-def label_blind(keys: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The rows that a sample would hold if every class were thinned as much as the most thinned one."""
-    return np.flatnonzero(keys.view(np.int64) <= (1 / weights.max() - 0.5) * 2.0**64)

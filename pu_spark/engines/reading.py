@@ -98,11 +98,7 @@ class Roles:
             raise InputError(f"Column '{label}' cannot be both the id and the label.")
         positive_label = None if reading.positive_label is None else str(reading.positive_label)
         return cls(
-            ids,
-            label,
-            positive_label,
-            [schema.find_scalar(name, "group") for name in reading.group],
-            reading.seed,
+            ids, label, positive_label, [schema.find_scalar(name, "group") for name in reading.group], reading.seed
         )
 
 

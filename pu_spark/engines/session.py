@@ -27,6 +27,7 @@ _DEFAULTS = {
     "spark.log.level": "ERROR",
     "spark.ui.showConsoleProgress": "false",
     "spark.sql.catalog.spark_catalog": _DELTA_CATALOG,
+    "spark.sql.legacy.parquet.nanosAsLong": "true",
     "spark.databricks.delta.snapshotPartitions": "2",
     "spark.sql.execution.arrow.maxRecordsPerBatch": "32768",
     "spark.sql.execution.arrow.maxBytesPerBatch": "16m",

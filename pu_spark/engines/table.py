@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pu_spark.core.batch import Batch, label_blind
+from pu_spark.core.batch import Batch
 from pu_spark.core.contracts import Model, Source, Task
 from pu_spark.core.draws import sampling_bound
 from pu_spark.core.errors import InputError, listing
@@ -174,12 +174,7 @@ class Table(Source):
             values = sorted("null" if value is None else value for value in self._labelling[0])
             hint = [f"Column '{label}' holds {listing(values)}."] if label else self.warnings
             raise InputError(
-                " ".join(
-                    [
-                        f"{table} has {positives} known positives, and at least {MIN_POSITIVES} are needed.",
-                        *hint,
-                    ]
-                )
+                " ".join([f"{table} has {positives} known positives, and at least {MIN_POSITIVES} are needed.", *hint])
             )
         if not unlabeled:
             raise InputError(f"Every row of {table} is a known positive. Add the unlabeled rows to be ranked.")
@@ -207,9 +202,7 @@ class Table(Source):
         keys, labels = rows.keys[order], rows.labels[order]
         values = {column.name: series.take(order) for column, series in zip(self.columns, rows.values, strict=True)}
         weights = self.class_rows[labels] / np.bincount(labels)[labels]
-        encoder = self._encoder or Encoder.fit(
-            self.columns, list(values.values()), label_blind(keys, weights), weights, self.warn
-        )
+        encoder = self._encoder or Encoder.fit(self.columns, list(values.values()), weights, self.warn)
         kept = Rows(keys, rows.groups[order], labels, [values[column.name] for column in encoder.columns])
         return kept.encoded(encoder, weights), encoder
 

@@ -27,21 +27,16 @@ class Encoder:
 
     @classmethod
     def fit(
-        cls,
-        columns: Sequence[Column],
-        values: Sequence[pd.Series],
-        blind: np.ndarray,
-        weights: np.ndarray,
-        warn: Callable[[str], None],
+        cls, columns: Sequence[Column], values: Sequence[pd.Series], weights: np.ndarray, warn: Callable[[str], None]
     ) -> Self:
-        """`values` are a sample's columns, and `blind` the positions of its label-blind rows."""
+        """`values` are a sample's columns."""
         kept, layout = [], Layout([], [], [])
         for column, series in zip(columns, values, strict=True):
             if series.isna().all():
                 warn(f"Column '{column.name}' is empty in the sample, so it is not used.")
                 continue
             if column.kind == "category":
-                levels, unique_share = _category_levels(column.name, series, blind)
+                levels, unique_share = _category_levels(column.name, series)
                 if unique_share > 0.98 and len(levels.values) > 50:
                     warn(
                         f"Column '{column.name}' has a different value in almost every row, so it is not used. "
@@ -50,7 +45,7 @@ class Encoder:
                     continue
                 layout.categories.append(levels)
             elif column.kind in ("text", "tags"):
-                layout.words.append(_word_levels(column, series, blind, weights))
+                layout.words.append(_word_levels(column, series, weights))
             else:
                 layout.numbers.extend((column.name, part) for part in _parts(column, series))
             kept.append(column)
@@ -99,23 +94,23 @@ class Encoder:
         return Features(self.layout, numbers, categories, tuple(words))
 
 
-def _category_levels(name: str, series: pd.Series, blind: np.ndarray) -> tuple[Levels, float]:
+def _category_levels(name: str, series: pd.Series) -> tuple[Levels, float]:
     """The column's levels, and the share of its values that occur once."""
-    codes, distinct = pd.factorize(series.to_numpy(object))
+    # Ties go by value. The order of a sample's rows would tell of their labels, as classes are thinned by key.
+    codes, distinct = pd.factorize(series.to_numpy(object), sort=True)
     rows = np.bincount(codes + 1, minlength=len(distinct) + 1)[1:]
-    blind_rows = np.bincount(codes[blind] + 1, minlength=len(distinct) + 1)[1:]
-    order = np.argsort(-blind_rows, kind="stable")
-    levels = Levels(name, distinct[order].tolist(), int((blind_rows >= _COMMON_ROWS).sum()))
+    order = np.argsort(-rows, kind="stable")
+    levels = Levels(name, distinct[order].tolist(), int((rows >= _COMMON_ROWS).sum()))
     return levels, (rows == 1).sum() / len(series)
 
 
-def _word_levels(column: Column, series: pd.Series, blind: np.ndarray, weights: np.ndarray) -> Levels:
+def _word_levels(column: Column, series: pd.Series, weights: np.ndarray) -> Levels:
     """Past the common words, those of the least thinned class come first, so that a cut spares them."""
     words = Words.of(series.to_numpy(), column.kind == "tags")
-    numbers, distinct = pd.factorize(words.hashes)
+    numbers, distinct = pd.factorize(words.hashes, sort=True)
     presence = words.presence(numbers, len(distinct))
-    blind_rows = np.bincount(presence[blind].indices, minlength=len(distinct))
-    common = np.where(blind_rows >= _COMMON_ROWS, blind_rows, 0)
+    rows = np.bincount(presence.indices, minlength=len(distinct))
+    common = np.where(rows >= _COMMON_ROWS, rows, 0)
     order = np.lexsort((-(presence.T @ weights**-2.0), -common))[:MAX_WORDS]
     occurrence = np.empty(len(distinct), np.intp)
     occurrence[numbers] = np.arange(len(numbers))

@@ -12,10 +12,17 @@ from scipy.sparse import csr_array, hstack
 from pu_spark.core.batch import FIRST_LEVEL, UNSEEN, Features
 from pu_spark.core.jit import kernel
 from pu_spark.core.storable import storable
+from pu_spark.forest.growing import Sparse
 
 EDGES = 127  # with the bin for missing values, a number has up to 129 bins
-WORDS_PER_FOREST = 3000
+WORDS_PER_FOREST = 5000
 _ROWS_FOR_EDGES = 50_000
+_SEARCH_ROWS = 512
+
+
+def arrays_of(matrix: csr_array) -> Sparse:
+    """Always int32, so that the kernels compile once."""
+    return matrix.indptr.astype(np.int32, copy=False), matrix.indices.astype(np.int32, copy=False)
 
 
 @dataclass(frozen=True)
@@ -30,11 +37,13 @@ class Binned:
     def width(self) -> int:
         return len(self.dense) + self.words.shape[1]
 
-    def of_rows(self, rows: np.ndarray) -> np.ndarray:
-        """Every bin of a few rows, as [feature, row]."""
-        bins = np.zeros((self.width, len(rows)), np.uint8)
-        _gather(self.dense, self.words.indptr, self.words.indices, rows, bins)
-        return bins
+    def of_rows(self, rows: np.ndarray) -> tuple[np.ndarray, Sparse, Sparse]:
+        """A bag's dense bins, its words by row, and its rows by word."""
+        if not self.words.shape[1]:
+            starts = np.zeros(len(rows) + 1, np.int32)
+            return _gather(self.dense, rows), (starts, starts[:0]), (starts[:1], starts[:0])
+        by_row = self.words[rows]
+        return _gather(self.dense, rows), arrays_of(by_row), arrays_of(by_row.tocsc())
 
     def with_numbers(self, bins: np.ndarray) -> "Binned":
         """The same rows with more features in front."""
@@ -53,13 +62,11 @@ class Binning:
             raise ValueError("the bin edges have the wrong shape")
 
     @classmethod
-    def fit(cls, numbers: np.ndarray, rows: np.ndarray) -> Self:
-        """Place edges by the values in `rows`, which must have been chosen without regard to labels."""
+    def fit(cls, numbers: np.ndarray) -> Self:
         edges = np.full((len(numbers), EDGES + 1), np.inf)
         missing_bin = np.zeros(len(numbers), np.uint8)
         for feature, column in enumerate(numbers):
-            values = column[rows]
-            values = values[~np.isnan(values)]
+            values = column[~np.isnan(column)]
             values = np.sort(values[:: len(values) // _ROWS_FOR_EDGES + 1])
             found = _edges(values)
             edges[feature, : len(found)] = found
@@ -104,23 +111,27 @@ def _edges(values: np.ndarray) -> np.ndarray:
 
 @kernel
 def _search(numbers: np.ndarray, edges: np.ndarray, missing_bin: np.ndarray, bins: np.ndarray) -> None:
+    """A binary search with no branch, one halving at a time for a run of rows, so that it vectorises."""
+    below = np.empty(_SEARCH_ROWS, np.uint64)
     for feature in range(len(numbers)):
-        column, cuts, out, missing = numbers[feature], edges[feature], bins[feature], missing_bin[feature]
-        for row in range(len(column)):
-            value = column[row]
-            below = np.uint64(0)
+        cuts, missing = edges[feature], missing_bin[feature]
+        for start in range(0, numbers.shape[1], _SEARCH_ROWS):
+            values, out = numbers[feature, start : start + _SEARCH_ROWS], bins[feature, start : start + _SEARCH_ROWS]
+            below[:] = 0
             for shift in range(6, -1, -1):
-                probe = below + np.uint64((1 << shift) - 1)
-                below += np.uint64(cuts[probe] < value) << np.uint64(shift)
-            out[row] = np.uint8(below + np.uint64(1)) if value == value else missing
+                half = np.uint64(1 << shift)
+                for row in range(len(values)):
+                    probe = below[row] + half
+                    below[row] = probe if cuts[probe - np.uint64(1)] < values[row] else below[row]
+            for row in range(len(values)):
+                out[row] = np.uint8(below[row] + np.uint64(1)) if values[row] == values[row] else missing
 
 
 @kernel
-def _gather(dense: np.ndarray, word_starts: np.ndarray, words: np.ndarray, rows: np.ndarray, bins: np.ndarray) -> None:
+def _gather(dense: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    bins = np.empty((len(dense), len(rows)), np.uint8)
     for feature in range(len(dense)):
         column, out = dense[feature], bins[feature]
         for position in range(len(rows)):
             out[position] = column[np.uint64(rows[position])]
-    for position in range(len(rows)):
-        for entry in range(word_starts[rows[position]], word_starts[rows[position] + 1]):
-            bins[len(dense) + words[entry], position] = 1
+    return bins

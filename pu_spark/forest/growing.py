@@ -1,6 +1,7 @@
 """Grows one tree by Gini impurity.
 
-bins     uint8 [feature, row], the rows of one bag
+bins     uint8 [feature, row], the dense features of one bag
+words    the bag's words, which follow those features, as (starts, indices) by row and again by word
 entries  uint32, `row << 8 | class`; each node owns a slice, and a split partitions that slice
 counts   int32, rows at `bin * classes + class` for the feature being tried; zero between features
 nodes    int32 [node, (feature, bin, left, right)], parents first
@@ -14,6 +15,8 @@ import numpy as np
 from pu_spark.core.jit import inlined, kernel
 from pu_spark.forest.lanes import bits_of, lowest_bit
 
+Sparse = tuple[np.ndarray, np.ndarray]
+
 FEATURE, BIN, LEFT, RIGHT = range(4)
 # A graded leaf stores its share of class 1 in steps of 1 / (GRADES - 1). Rounding at random keeps it unbiased.
 GRADE_BITS = 5
@@ -21,7 +24,7 @@ GRADES = 1 << GRADE_BITS
 
 
 @inlined
-def _random(state: np.ndarray) -> float:
+def random(state: np.ndarray) -> float:
     state[0] = state[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
     return (state[0] >> np.uint64(11)) * 2.0**-53
 
@@ -45,6 +48,31 @@ def _count(
             found += 1
             bits &= bits - np.uint64(1)
     return found
+
+
+@inlined
+def _count_words(
+    by_row: Sparse, entries: np.ndarray, start: int, end: int, classes: int, step: int, holders: np.ndarray
+) -> None:
+    """Add `step` at `word * classes + class` for each word of each row in a slice."""
+    starts, words = by_row
+    for entry in entries[start:end]:
+        for at in range(starts[entry >> 8], starts[(entry >> 8) + 1]):
+            holders[np.uint64(words[np.uint64(at)] * classes + (entry & 255))] += step
+
+
+@inlined
+def _look_up_word(
+    word: int, holders: np.ndarray, totals: np.ndarray, classes: int, counts: np.ndarray, present: np.ndarray
+) -> int:
+    """What `_count` would give for a word, without visiting the rows."""
+    absent, held = 0, 0
+    for label in range(classes):
+        counts[classes + label] = holders[word * classes + label]
+        counts[label] = totals[label] - counts[classes + label]
+        absent, held = absent + counts[label], held + counts[classes + label]
+    present[0], present[1] = absent == 0, 1
+    return 2 if absent and held else 1
 
 
 @inlined
@@ -76,7 +104,19 @@ def _best_cut(
 
 
 @inlined
-def _partition(column: np.ndarray, cut: int, entries: np.ndarray, start: int, end: int, spare: np.ndarray) -> int:
+def column_of(feature: int, bins: np.ndarray, by_word: Sparse, scratch: np.ndarray) -> np.ndarray:
+    """Every row's bin. A word's are spelled out in `scratch`."""
+    word = feature - len(bins)
+    if word < 0:
+        return bins[feature]
+    scratch[:] = 0
+    for at in range(by_word[0][word], by_word[0][word + 1]):
+        scratch[by_word[1][at]] = 1
+    return scratch
+
+
+@inlined
+def partition(column: np.ndarray, cut: int, entries: np.ndarray, start: int, end: int, spare: np.ndarray) -> int:
     """Move the rows that go left to the front of the slice, in order, and return where the others begin."""
     middle, moved = np.uint64(start), np.uint64(0)
     for position in range(start, end):
@@ -93,10 +133,10 @@ def _partition(column: np.ndarray, cut: int, entries: np.ndarray, start: int, en
 @inlined
 def _leaf_code(totals: np.ndarray, classes: int, rows: int, graded: bool, state: np.ndarray) -> int:
     if graded:
-        return min(int(totals[1] / rows * (GRADES - 1) + _random(state)), GRADES - 1)
+        return min(int(totals[1] / max(rows, 1) * (GRADES - 1) + random(state)), GRADES - 1)
     winner, most = 0, -1.0
     for label in range(classes):
-        tie_broken = totals[label] + 0.5 * _random(state)
+        tie_broken = totals[label] + 0.5 * random(state)
         if tie_broken > most:
             winner, most = label, tie_broken
     return winner
@@ -104,12 +144,13 @@ def _leaf_code(totals: np.ndarray, classes: int, rows: int, graded: bool, state:
 
 @kernel
 def grow(
-    bins: np.ndarray, labels: np.ndarray, many_classes: int | None,
+    bins: np.ndarray, by_row: Sparse, by_word: Sparse, labels: np.ndarray, many_classes: int | None,
     tried: int, min_leaf: int, extra: bool, graded: bool, seed: np.uint64,
 ) -> np.ndarray:  # fmt: skip
     """One tree's nodes. `many_classes` is None for two classes, which compiles to faster code."""
     classes = 2 if many_classes is None else many_classes
-    width, size = bins.shape
+    dense, size = bins.shape
+    width = dense + len(by_word[0]) - 1
     state = np.full(1, seed, np.uint64)
     entries, spare = np.empty(size, np.uint32), np.empty(size, np.uint32)
     for row in range(size):
@@ -118,12 +159,10 @@ def grow(
     nodes[0, FEATURE], nodes[0, BIN], nodes[0, RIGHT] = -1, 0, -1
     used = 1
     features = np.arange(width)
-    counts, totals, left = (
-        np.zeros(256 * classes, np.int32),
-        np.zeros(classes, np.int64),
-        np.zeros(classes, np.int64),
-    )
+    counts, totals, left = (np.zeros(256 * classes, np.int32), np.zeros(classes, np.int64), np.zeros(classes, np.int64))
     touched, present = np.zeros(256, np.uint8), np.empty(256, np.int64)
+    holders, counted_start, counted_end = np.zeros((width - dense) * classes, np.int32), -1, -1
+    holds_word = np.zeros(size, np.uint8)
     # Each waiting node: its slice, its parent and side, and how many of `features` are known to be constant.
     waiting = [(0, size, 0, LEFT, 0)]
     while waiting:
@@ -136,12 +175,23 @@ def grow(
 
         best, best_feature, best_bin = -1.0, -1, 0
         if rows >= 2 * min_leaf and totals[entries[start] & 255] < rows:
+            if width > dense:
+                # A word splits off few rows, so a left child's counts come cheapest from its parent's.
+                if start == counted_start:
+                    _count_words(by_row, entries, end, counted_end, classes, -1, holders)
+                else:
+                    holders[:] = 0
+                    _count_words(by_row, entries, start, end, classes, 1, holders)
+                counted_start, counted_end = start, end
             drawn, varied = constant, 0
             while drawn < width and varied < tried:
-                pick = drawn + int(_random(state) * (width - drawn))
+                pick = drawn + int(random(state) * (width - drawn))
                 feature = features[pick]
                 features[pick], features[drawn] = features[drawn], feature
-                found = _count(bins[feature], entries, start, end, classes, counts, touched, present)
+                if feature < dense:
+                    found = _count(bins[feature], entries, start, end, classes, counts, touched, present)
+                else:
+                    found = _look_up_word(feature - dense, holders, totals, classes, counts, present)
                 if found == 1:
                     features[drawn], features[constant] = features[constant], feature
                     constant += 1
@@ -149,14 +199,10 @@ def grow(
                     varied += 1
                     first, last = 0, found - 2
                     if extra:
-                        first = last = int(_random(state) * (found - 1))
+                        first = last = int(random(state) * (found - 1))
                     purity, cut = _best_cut(present, first, last, counts, classes, totals, rows, min_leaf, left)
                     if purity > best:
-                        best, best_feature, best_bin = (
-                            purity,
-                            feature,
-                            (present[cut] + present[cut + 1] - 1) // 2,
-                        )
+                        best, best_feature, best_bin = (purity, feature, (present[cut] + present[cut + 1] - 1) // 2)
                 for position in range(found):
                     bin_ = np.uint64(present[position])
                     touched[bin_] = 0
@@ -168,7 +214,7 @@ def grow(
             nodes[parent, side] = ~_leaf_code(totals, classes, rows, graded, state)
             continue
         nodes[parent, side], nodes[used, FEATURE], nodes[used, BIN] = used, best_feature, best_bin
-        middle = _partition(bins[best_feature], best_bin, entries, start, end, spare)
+        middle = partition(column_of(best_feature, bins, by_word, holds_word), best_bin, entries, start, end, spare)
         waiting.append((middle, end, used, RIGHT, constant))
         waiting.append((start, middle, used, LEFT, constant))
         used += 1

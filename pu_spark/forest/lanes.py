@@ -1,77 +1,81 @@
-"""Vector instructions that Numba does not emit from plain loops. LLVM lowers them for any processor.
+"""A vector type for Numba, whose plain loops do not keep vectors in registers. LLVM lowers it for any processor.
 
-A mask holds one bit for each row of a block, in `WORDS` uint64 words. A table of masks is a flat uint64
-array, and a mask is addressed by its number. Nothing here checks bounds.
+A mask holds one bit for each row of a block, in WORDS words, and supports `&`, `|` and `^`. A table of masks
+is a flat uint64 array, in which a mask is addressed by its number. Nothing here checks bounds.
 """
 
+import operator
 from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
+from numba.extending import intrinsic, models, overload, register_model
 
 WORDS = 16
 BLOCK = 64 * WORDS
 
 _I8, _I32, _I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
-_MASK = ir.VectorType(_I64, WORDS)
+_VECTOR = ir.VectorType(_I64, WORDS)
 
 
-class _Memory:
-    """Typed loads and stores on the arguments of one intrinsic call."""
-
-    def __init__(self, context: Any, builder: Any, signature: Any, values: Any) -> None:
-        self.builder = builder
-        self.values = [
-            context.make_array(kind)(context, builder, value).data
-            if isinstance(kind, types.Array)
-            else context.cast(builder, value, kind, types.int64)
-            for kind, value in zip(signature.args, values, strict=True)
-        ]
-
-    def address(self, array: Any, index: Any, vector: Any) -> Any:
-        return self.builder.gep(self.builder.bitcast(array, vector.as_pointer()), [index])
-
-    def load(self, array: Any, index: Any, vector: Any = _MASK) -> Any:
-        return self.builder.load(self.address(array, index, vector), align=1)
-
-    def store(self, array: Any, index: Any, value: Any) -> None:
-        self.builder.store(value, self.address(array, index, value.type), align=1)
-
-    def include(self, array: Any, index: Any, rows: Any) -> None:
-        self.store(array, index, self.builder.or_(self.load(array, index), rows))
-
-    def repeat(self, value: Any, vector: Any) -> Any:
-        one = self.builder.insert_element(vector(None), self.builder.trunc(value, vector.element), _I32(0))
-        return self.builder.shuffle_vector(one, one, ir.VectorType(_I32, vector.count)(None))
+class _MaskType(types.Type):
+    pass
 
 
-@intrinsic
-def route(typing: Any, slots: Any, source: Any, left: Any, right: Any, tests: Any, test: Any) -> Any:
-    """Empty mask `source`: rows that pass the test join mask `left`, and the others join `right`."""
+_MASK = _MaskType("Mask")
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        memory = _Memory(context, builder, signature, values)
-        slots, source, left, right, tests, test = memory.values
-        rows = memory.load(slots, source)
-        passed = builder.and_(rows, memory.load(tests, test))
-        memory.store(slots, source, _MASK(None))
-        memory.include(slots, left, passed)
-        memory.include(slots, right, builder.xor(rows, passed))
 
-    return types.void(slots, source, left, right, tests, test), emit
+@register_model(_MaskType)
+class _MaskModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, type_: Any) -> None:
+        super().__init__(manager, type_, _VECTOR)
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any, vector: Any) -> Any:
+    """Of the vector that the first two arguments name: an array, and a position counted in vectors."""
+    data = context.make_array(signature.args[0])(context, builder, values[0]).data
+    return builder.gep(builder.bitcast(data, vector.as_pointer()), [values[1]])
+
+
+def _repeated(builder: Any, value: Any, vector: Any) -> Any:
+    one = builder.insert_element(vector(None), value, _I32(0))
+    return builder.shuffle_vector(one, one, ir.VectorType(_I32, vector.count)(None))
+
+
+def _define(operation: Any, instruction: str) -> None:
+    @intrinsic
+    def apply(typing: Any, left: Any, right: Any) -> Any:
+        return _MASK(_MASK, _MASK), lambda context, builder, signature, values: getattr(builder, instruction)(*values)
+
+    @overload(operation, strict=False)
+    def for_masks(left: Any, right: Any) -> Any:
+        return (lambda left, right: apply(left, right)) if left == right == _MASK else None
+
+
+for _operation, _instruction in {operator.and_: "and_", operator.or_: "or_", operator.xor: "xor"}.items():
+    _define(_operation, _instruction)
 
 
 @intrinsic
-def merge(typing: Any, masks: Any, target: Any, source: Any) -> Any:
-    """Add the rows of mask `source` to mask `target`."""
+def load(typing: Any, masks: Any, number: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, signature, values, _VECTOR), align=8)
 
+    return _MASK(masks, types.int64), emit
+
+
+@intrinsic
+def store(typing: Any, masks: Any, number: Any, mask: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        memory = _Memory(context, builder, signature, values)
-        masks, target, source = memory.values
-        memory.include(masks, target, memory.load(masks, source))
+        builder.store(values[2], _address(context, builder, signature, values, _VECTOR), align=8)
 
-    return types.void(masks, target, source), emit
+    return types.void(masks, types.int64, _MASK), emit
+
+
+@intrinsic
+def fill(typing: Any, word: Any) -> Any:
+    """A mask that repeats one word."""
+    return _MASK(types.int64), lambda context, builder, signature, values: _repeated(builder, values[0], _VECTOR)
 
 
 @intrinsic
@@ -79,15 +83,14 @@ def add_where(typing: Any, totals: Any, word: Any, bits: Any, amount: Any) -> An
     """Add `amount` to those of the 64 int32 totals from `64 * word` on whose bit is set."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        memory = _Memory(context, builder, signature, values)
-        totals, word, bits, amount = memory.values
         vector = ir.VectorType(_I32, 64)
-        before = memory.load(totals, word, vector)
-        after = builder.add(before, memory.repeat(amount, vector))
-        chosen = builder.bitcast(bits, ir.VectorType(ir.IntType(1), 64))
-        memory.store(totals, word, builder.select(chosen, after, before))
+        address = _address(context, builder, signature, values, vector)
+        before = builder.load(address, align=4)
+        after = builder.add(before, _repeated(builder, values[3], vector))
+        chosen = builder.bitcast(values[2], ir.VectorType(ir.IntType(1), 64))
+        builder.store(builder.select(chosen, after, before), address, align=4)
 
-    return types.void(totals, word, bits, amount), emit
+    return types.void(totals, types.int64, types.uint64, types.int32), emit
 
 
 @intrinsic
@@ -95,12 +98,11 @@ def bits_of(typing: Any, flags: Any, word: Any) -> Any:
     """One bit for each of the 64 bytes from `64 * word` on, set where the byte is not zero."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        memory = _Memory(context, builder, signature, values)
-        flags, word = memory.values
         vector = ir.VectorType(_I8, 64)
-        return builder.bitcast(builder.icmp_unsigned("!=", memory.load(flags, word, vector), vector(None)), _I64)
+        loaded = builder.load(_address(context, builder, signature, values, vector), align=1)
+        return builder.bitcast(builder.icmp_unsigned("!=", loaded, vector(None)), _I64)
 
-    return types.uint64(flags, word), emit
+    return types.uint64(flags, types.int64), emit
 
 
 @intrinsic

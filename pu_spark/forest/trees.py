@@ -1,7 +1,7 @@
 """A forest as plain arrays, and the settings that grow one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -9,7 +9,8 @@ import numpy as np
 
 from pu_spark.core.storable import storable
 from pu_spark.forest.bags import Membership
-from pu_spark.forest.binning import Binned
+from pu_spark.forest.binning import Binned, arrays_of
+from pu_spark.forest.boosting import NEUTRAL, STEP, boost
 from pu_spark.forest.growing import BIN, FEATURE, GRADES, LEFT, grow
 from pu_spark.forest.voting import plan, vote
 
@@ -27,11 +28,11 @@ class Growth:
     feature_share: float | None = None  # tried at each split; None is the square root of their number
 
     def tree(self, binned: Binned, labels: np.ndarray, rows: np.ndarray, seed: int) -> np.ndarray:
-        """The nodes of a tree that learns from `rows`, which must not be empty."""
+        """The nodes of a tree that learns from `rows`, which may be none."""
         width = binned.width
         tried = width**0.5 if self.feature_share is None else width * self.feature_share
         return grow(
-            binned.of_rows(rows),
+            *binned.of_rows(rows),
             labels[rows].astype(np.uint8),
             None if self.classes == 2 else self.classes,
             max(1, round(tried)),
@@ -40,6 +41,24 @@ class Growth:
             self.graded,
             np.uint64(seed),
         )
+
+
+@dataclass(frozen=True)
+class Boosting:
+    """How a run of boosted trees is grown."""
+
+    rounds: int = 50
+    leaves: int = 8
+    rate: float = 0.1
+    feature_share: float = 0.5  # of the dense features, drawn for each tree
+    min_leaf: int = 3
+    penalty: float = 0.3  # added to a leaf's hessian
+
+    def trees(self, binned: Binned, labels: np.ndarray, rows: np.ndarray, seed: int) -> tuple[float, list[np.ndarray]]:
+        """The log-odds that every row starts from, and each tree's nodes."""
+        own = labels[rows].astype(np.uint8)
+        start = float(np.log((own.sum() + 0.5) / (len(own) - own.sum() + 0.5)))
+        return start, boost(*binned.of_rows(rows), own, start, *astuple(self), np.uint64(seed))
 
 
 @storable
@@ -70,9 +89,10 @@ class Forest:
             raise ValueError("the forest's arrays do not describe trees")
 
     @classmethod
-    def of(cls, trees: Sequence[np.ndarray], multipliers: np.ndarray, width: int, growth: Growth) -> Self:
+    def of(cls, trees: Sequence[np.ndarray], multipliers: np.ndarray, width: int, growth: Growth | Boosting) -> Self:
         starts = np.cumsum([0, *map(len, trees)])
-        return cls(np.concatenate(trees), starts, multipliers, width, growth.classes, growth.graded)
+        leaves = (growth.classes, growth.graded) if isinstance(growth, Growth) else (2, True)
+        return cls(np.concatenate(trees), starts, multipliers, width, *leaves)
 
     def __len__(self) -> int:
         return len(self.multipliers)
@@ -85,30 +105,39 @@ class Forest:
         return GRADES if self.graded else self.classes
 
     @cached_property
-    def _plan(self) -> tuple[np.ndarray, np.ndarray]:
+    def _plan(self) -> tuple[np.ndarray, int, np.ndarray]:
         splits = self.nodes[self.nodes[:, FEATURE] >= 0]
         highest = np.full(self.width, -1, np.int32)
         np.maximum.at(highest, splits[:, FEATURE], splits[:, BIN])
         first_test = np.cumsum([1, *(highest + 2)])
-        return plan(self.nodes, self.starts, first_test, self._codes), first_test
+        return *plan(self.nodes, self.starts, first_test, 1 + (self._codes > GRADES)), first_test
 
-    def _totals(self, binned: Binned, membership: Membership | None) -> np.ndarray:
+    def _totals(self, binned: Binned, membership: Membership | None, trees_a_sum: int) -> np.ndarray:
         if binned.width != self.width:
             raise ValueError(f"the forest was grown on {self.width} features, and {binned.width} arrived")
         nobody = np.zeros(len(binned), np.uint32)
         membership = membership or Membership(nobody, nobody)
-        steps, first_test = self._plan
+        steps, stack_size, first_test = self._plan
         return vote(
-            steps, self.starts, first_test, self._codes, self.graded,
-            binned.dense, binned.words.indptr, binned.words.indices,
+            steps, stack_size, self.starts, first_test, 0 if self.graded else self.classes, trees_a_sum,
+            binned.dense, *arrays_of(binned.words),
             membership.tickets, membership.limits, self.multipliers,
         )  # fmt: skip
 
     def class_votes(self, binned: Binned, membership: Membership | None = None) -> np.ndarray:
         """How many out-of-bag trees vote for each class, as [row, class]. The leaves must not be graded."""
-        return self._totals(binned, membership).T
+        return self._totals(binned, membership, len(self)).T
 
     def positive_votes(self, binned: Binned, membership: Membership | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The sum of the out-of-bag trees' graded leaves, and how many trees those are."""
-        trees, grades = self._totals(binned, membership)
+        trees, grades = self._totals(binned, membership, len(self))
         return grades / (GRADES - 1), trees
+
+    def boosted_margins(
+        self, binned: Binned, membership: Membership | None, rounds: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """For runs of `rounds` boosted trees: the log-odds that each adds to a row, and whether the row is out of its bag."""
+        if not self.graded or rounds < 1 or len(self) % rounds:
+            raise ValueError("the forest does not hold whole runs of boosted trees")
+        totals = self._totals(binned, membership, rounds)
+        return (totals[1::2] - NEUTRAL * rounds) * STEP, totals[::2] > 0

@@ -1,50 +1,65 @@
-"""Votes with one bit for each row, a block of rows at a time.
+"""Votes with one bit for each row, a block of rows at a time, and no branch that depends on the data.
 
-tests   masks of the rows that go left: test 0 holds every row, and a feature's follow from `first_test`
-slots   masks of rows: one for each leaf code, then those that wait at nodes not yet visited
-steps   uint64 for each node, `test << 36 | source << 24 | left << 12 | right`, the last three being slots
+tests     masks of the rows that go left: test 0 holds every row, and a feature's follow from `first_test`
+stack     masks of the rows that wait at nodes not yet visited; mask 0 stays empty
+planes    a mask for each bit of the leaf code that each row has reached
+counters  for each output, a mask for each bit of every row's running total
+steps     int64 [pass, node], `test << 40 | stack mask to read << 24 | stack mask to write << 8 | controls`
 
-A step moves all the rows at one node to its children, so a tree costs as much as it has nodes, whatever
-its depth, and nothing branches on the data.
+A step splits the rows at one node. One side is followed at once and the other waits. Rows start with the code
+of the leaf that they would reach by always waiting, and the followed side toggles the bits in which its own
+such code differs. So a tree costs as much as it has nodes, whatever its depth. A pass handles five code bits.
 """
 
 import numpy as np
 
 from pu_spark.core.jit import inlined, kernel
 from pu_spark.forest.growing import BIN, FEATURE, GRADE_BITS, LEFT, RIGHT
-from pu_spark.forest.lanes import BLOCK, WORDS, add_where, bits_of, merge, route
+from pu_spark.forest.lanes import BLOCK, WORDS, add_where, bits_of, fill, load, store
 
-SLOTS = 1 << 12
+# Controls 0 to 4 are the code bits to toggle. Each is spread over a word, to be looked up and not computed.
+_FOLLOWS_RIGHT, _CONTINUES = GRADE_BITS, GRADE_BITS + 1
+_SPREAD = -(np.arange(256)[:, None] >> np.arange(8) & 1)
+_MAX_STACK = 1 << 16
+
+
+@inlined
+def _sides(nodes: np.ndarray, node: int) -> tuple[int, int]:
+    """The child to follow, which is a leaf only when both are, and the child that waits."""
+    left, right = nodes[node, LEFT], nodes[node, RIGHT]
+    return (right, left) if left < 0 <= right else (left, right)
 
 
 @kernel
-def plan(nodes: np.ndarray, starts: np.ndarray, first_test: np.ndarray, codes: int) -> np.ndarray:
-    """Turn nodes into steps. A slot is reused once its node has been visited."""
-    steps = np.empty(len(nodes), np.uint64)
-    slot_of = np.zeros(len(nodes), np.int64)
-    free = np.empty(SLOTS, np.int64)
-    for tree in range(len(starts) - 1):
-        base, fresh, freed = starts[tree], codes + 1, 0
-        slot_of[base] = codes
-        for node in range(base, starts[tree + 1]):
-            feature = nodes[node, FEATURE]
-            step = (0 if feature < 0 else first_test[feature] + nodes[node, BIN]) << 12 | slot_of[node]
-            free[freed] = slot_of[node]
-            freed += 1
-            for side in (LEFT, RIGHT):
-                child = nodes[node, side]
-                if child >= 0 and slot_of[base + child] == 0:
-                    if freed:
-                        freed -= 1
-                        slot_of[base + child] = free[freed]
-                    else:
-                        slot_of[base + child] = fresh
-                        fresh += 1
-                step = step << 12 | (~child if child < 0 else slot_of[base + child])
-            if fresh > SLOTS or slot_of[node] == 0:
-                raise ValueError("a tree is too deep, or has a node that nothing leads to")
-            steps[node] = step
-    return steps
+def plan(nodes: np.ndarray, starts: np.ndarray, first_test: np.ndarray, passes: int) -> tuple[np.ndarray, int]:
+    """The steps, and how many masks the stack needs."""
+    steps, deepest = np.empty((passes, len(nodes)), np.int64), 1
+    for first, end in zip(starts[:-1], starts[1:]):  # noqa: B905  (Numba's zip takes no `strict`)
+        tree, code_by_waiting = nodes[first:end], np.empty(end - first, np.int64)
+        for node in range(len(tree) - 1, -1, -1):
+            waits = _sides(tree, node)[1]
+            code_by_waiting[node] = ~waits if waits < 0 else code_by_waiting[waits]
+        waiting, followed = [0], -1
+        for step in range(first, end):
+            if followed < 0 and not waiting:
+                raise ValueError("a tree has a node that nothing leads to")
+            node, read, controls = followed, 0, 1 << _CONTINUES
+            if followed < 0:
+                read, controls = len(waiting), 0
+                node = waiting.pop()
+            followed, waits = _sides(tree, node)
+            controls |= (followed != tree[node, LEFT]) << _FOLLOWS_RIGHT
+            toggles = code_by_waiting[node] ^ (~followed if followed < 0 else code_by_waiting[followed])
+            test = 0 if tree[node, FEATURE] < 0 else first_test[tree[node, FEATURE]] + tree[node, BIN]
+            for pass_ in range(passes):
+                bits = toggles >> pass_ * GRADE_BITS & (1 << GRADE_BITS) - 1
+                steps[pass_, step] = test << 40 | read << 24 | len(waiting) + 1 << 8 | controls | bits
+            deepest = max(deepest, len(waiting) + 1)
+            if waits >= 0:
+                waiting.append(waits)
+    if deepest >= _MAX_STACK:
+        raise ValueError("a tree is too deep")
+    return steps, deepest + 1
 
 
 @inlined
@@ -57,12 +72,11 @@ def _aligned(masks: int) -> np.ndarray:
 
 @inlined
 def _fill_tests(
-    tests: np.ndarray, first_test: np.ndarray,
-    dense: np.ndarray, word_starts: np.ndarray, words: np.ndarray, start: int, rows: int,
+    tests: np.ndarray, first_test: np.ndarray, dense: np.ndarray, word_starts: np.ndarray, words: np.ndarray,
+    start: int, rows: int,
 ) -> None:  # fmt: skip
-    everyone = ~np.uint64(0)
     tests[:] = 0
-    tests[:WORDS] = everyone
+    store(tests, 0, fill(-1))
     for feature in range(len(dense)):
         # Bins past the last that any node tests share one spare mask.
         first, spare = first_test[feature], first_test[feature + 1] - 1
@@ -71,10 +85,12 @@ def _fill_tests(
             for row in range(rows):
                 test = min(first + column[row], spare)
                 tests[np.uint64(test * WORDS + (row >> 6))] |= np.uint64(1) << np.uint64(row & 63)
-            for test in range(first + 1, spare):
-                merge(tests, test, test - 1)
+            so_far = fill(0)
+            for test in range(first, spare):
+                so_far = so_far | load(tests, test)
+                store(tests, test, so_far)
     if len(first_test) - 1 > len(dense):
-        tests[first_test[len(dense)] * WORDS :] = everyone
+        tests[first_test[len(dense)] * WORDS :] = ~np.uint64(0)
         for row in range(rows):
             for entry in range(word_starts[start + row], word_starts[start + row + 1]):
                 test = first_test[len(dense) + words[entry]]
@@ -82,55 +98,85 @@ def _fill_tests(
 
 
 @inlined
-def _tally(totals: np.ndarray, output: int, slots: np.ndarray, slot: int, amount: int) -> None:
-    for word in range(WORDS):
-        add_where(totals, output * WORDS + word, slots[slot * WORDS + word], amount)
+def _descend(
+    steps: np.ndarray, first: int, end: int, tests: np.ndarray, stack: np.ndarray, planes: np.ndarray, plane: int
+) -> None:
+    """Take the rows in stack mask 1 through one tree, and leave five bits of their codes from `plane` on."""
+    followed = bit0 = bit1 = bit2 = bit3 = bit4 = fill(0)
+    for position in range(first, end):
+        step = steps[np.uint64(position)]
+        on = np.uint64(step & 255)
+        rows = followed & fill(_SPREAD[on, _CONTINUES]) | load(stack, step >> 24 & 0xFFFF)
+        followed = rows & (load(tests, step >> 40) ^ fill(_SPREAD[on, _FOLLOWS_RIGHT]))
+        store(stack, step >> 8 & 0xFFFF, rows ^ followed)
+        bit0 = bit0 ^ followed & fill(_SPREAD[on, 0])
+        bit1 = bit1 ^ followed & fill(_SPREAD[on, 1])
+        bit2 = bit2 ^ followed & fill(_SPREAD[on, 2])
+        bit3 = bit3 ^ followed & fill(_SPREAD[on, 3])
+        bit4 = bit4 ^ followed & fill(_SPREAD[on, 4])
+    store(planes, plane, bit0)
+    store(planes, plane + 1, bit1)
+    store(planes, plane + 2, bit2)
+    store(planes, plane + 3, bit3)
+    store(planes, plane + 4, bit4)
+
+
+@inlined
+def _add(counters: np.ndarray, output: int, width: int, addend: np.ndarray, addend_width: int) -> None:
+    """Binary addition, for all the rows at once."""
+    carry = fill(0)
+    for bit in range(width):
+        total, added = load(counters, output * width + bit), load(addend, bit) if bit < addend_width else fill(0)
+        store(counters, output * width + bit, total ^ added ^ carry)
+        carry = total & added | carry & (total ^ added)
 
 
 @kernel
 def vote(
-    steps: np.ndarray, starts: np.ndarray, first_test: np.ndarray, codes: int, graded: bool,
+    steps: np.ndarray, stack_size: int, starts: np.ndarray, first_test: np.ndarray, classes: int, trees_a_sum: int,
     dense: np.ndarray, word_starts: np.ndarray, words: np.ndarray,
     tickets: np.ndarray, limits: np.ndarray, multipliers: np.ndarray,
 ) -> np.ndarray:  # fmt: skip
     """Totals over the trees that do not hold each row in their bag, as [output, row].
 
-    The outputs are the votes for each class or, when graded, the number of trees and the sum of their grades.
+    The outputs are the votes for each class. When `classes` is 0 the leaves are graded, and each run of
+    `trees_a_sum` trees has two: how many voted, and the sum of their grades.
     """
-    size, outputs = dense.shape[1], 2 if graded else codes
+    size, trees, code_bits = dense.shape[1], len(starts) - 1, len(steps) * GRADE_BITS
+    outputs, width = classes or 2 * (trees // trees_a_sum), int(np.log2(trees_a_sum)) + 1 + (classes == 0) * GRADE_BITS
     result = np.empty((outputs, size), np.int32)
-    tests, slots = _aligned(first_test[-1]), _aligned(SLOTS)
-    totals, out_of_bag = np.empty(outputs * BLOCK, np.int32), np.zeros(BLOCK, np.uint8)
-    field = np.uint64(SLOTS - 1)
+    tests, stack, planes = _aligned(first_test[-1]), _aligned(stack_size), _aligned(code_bits)
+    counters, voters, chosen = _aligned(outputs * width), _aligned(1), _aligned(1)
+    totals, out_of_bag = np.empty(BLOCK, np.int32), np.zeros(BLOCK, np.uint8)
     for start in range(0, size, BLOCK):
         rows = min(BLOCK, size - start)
         _fill_tests(tests, first_test, dense, word_starts, words, start, rows)
         block_tickets, block_limits = tickets[start : start + rows], limits[start : start + rows]
-        totals[:] = 0
-        for tree in range(len(starts) - 1):
+        counters[:] = 0
+        for tree in range(trees):
             multiplier = multipliers[tree]
-            for row in range(rows):
-                out_of_bag[row] = np.uint32(np.uint32(block_tickets[row] * multiplier) >> 1) >= block_limits[row]
-            for word in range(WORDS):
-                slots[codes * WORDS + word] = bits_of(out_of_bag, word)
-            for node in range(starts[tree], starts[tree + 1]):
-                step = steps[np.uint64(node)]
-                source, left = step >> np.uint64(24) & field, step >> np.uint64(12) & field
-                route(slots, source, left, step & field, tests, step >> np.uint64(36))
-            if graded:
-                # Folding the upper half of the grades onto the lower half peels off their top bit.
-                for bit in range(GRADE_BITS - 1, -1, -1):
-                    half = 1 << bit
-                    for grade in range(half):
-                        merge(slots, grade, half + grade)
-                        merge(slots, half, half + grade)
-                    _tally(totals, 1, slots, half, half)
-                _tally(totals, 0, slots, 0, 1)
-            else:
-                for label in range(codes):
-                    _tally(totals, label, slots, label, 1)
-            slots[: codes * WORDS] = 0
+            if tree == 0 or multiplier != multipliers[tree - 1]:
+                for row in range(rows):
+                    out_of_bag[row] = np.uint32(np.uint32(block_tickets[row] * multiplier) >> 1) >= block_limits[row]
+                for word in range(WORDS):
+                    voters[word] = bits_of(out_of_bag, word)
+            for pass_ in range(len(steps)):
+                store(stack, 1, load(voters, 0))
+                _descend(steps[pass_], starts[tree], starts[tree + 1], tests, stack, planes, pass_ * GRADE_BITS)
+            if classes == 0:
+                _add(counters, 2 * (tree // trees_a_sum), width, voters, 1)
+                _add(counters, 2 * (tree // trees_a_sum) + 1, width, planes, GRADE_BITS)
+            for label in range(classes):
+                matches = load(voters, 0)
+                for bit in range(code_bits):
+                    matches = matches & (load(planes, bit) ^ fill((label >> bit & 1) - 1))
+                store(chosen, 0, matches)
+                _add(counters, label, width, chosen, 1)
         for output in range(outputs):
+            totals[:] = 0
+            for bit in range(width):
+                for word in range(WORDS):
+                    add_where(totals, word, counters[(output * width + bit) * WORDS + word], 1 << bit)
             for row in range(rows):
-                result[output, start + row] = totals[output * BLOCK + row]
+                result[output, start + row] = totals[row]
     return result

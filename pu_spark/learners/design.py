@@ -26,8 +26,7 @@ class Design:
 
     @classmethod
     def fit(cls, sample: Batch, accepts_sparse: bool = True) -> Self:
-        """Learns from label-blind rows only."""
-        features = sample.features.take(sample.label_blind())
+        features = sample.features
         layout = features.layout
         centre, median, scale = np.array([_location(values) for values in features.numbers]).reshape(-1, 3).T
         codes = [FIRST_LEVEL + min(levels.common, _ONE_HOT_LEVELS) for levels in layout.categories]
@@ -41,13 +40,7 @@ class Design:
             for column, size in zip(features.words, words, strict=True)
         ]
         return cls(
-            centre,
-            median,
-            scale,
-            np.flatnonzero(np.isnan(features.numbers).any(axis=1)),
-            codes,
-            weights,
-            sparse,
+            centre, median, scale, np.flatnonzero(np.isnan(features.numbers).any(axis=1)), codes, weights, sparse
         )
 
     def numbers(self, features: Features) -> np.ndarray:

@@ -1,14 +1,22 @@
 """Opens a table by path or catalog name, so that every pass over it sees the same rows."""
 
 import datetime
+import re
 from dataclasses import dataclass
+from urllib.parse import unquote, urlparse
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
 
 from pu_spark.core.errors import InputError
 from pu_spark.engines.spark_columns import quoted
 from pu_spark.store import locations
+
+_RUN_DATE_COLUMN = "__run_date"
+_QUOTED_OR_PARAMETER = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`[^`]*`)|:run_date\b""")
 
 
 @dataclass(frozen=True)
@@ -57,9 +65,19 @@ def open_table(spark: SparkSession, location: str) -> Input:
     except Exception as error:
         if isinstance(error, PySparkException) and error.getCondition() == "PATH_NOT_FOUND":
             raise InputError(f"There is nothing at {name}. Paths count from the working directory.") from None
-        raise InputError(f"{name} cannot be read as Delta or Parquet: {first_line(error)}") from None
+        hint = " Set spark.sql.legacy.parquet.nanosAsLong to true." if "NANOS" in str(error) else ""
+        raise InputError(f"{name} cannot be read as Delta or Parquet: {first_line(error)}{hint}") from None
     # pandas saves a filtered frame's row numbers under this name. They are not data.
-    return Input(frame.drop("__index_level_0__"), name, None)
+    return Input(_with_nanosecond_times(frame).drop("__index_level_0__"), name, None)
+
+
+def _with_nanosecond_times(frame: DataFrame) -> DataFrame:
+    """pandas saves times in nanoseconds, which Spark reads as plain numbers. A local file's footer tells them apart."""
+    local_files = [file for file in frame.inputFiles()[:1] if file.startswith("file:")]
+    for field in pq.read_schema(unquote(urlparse(local_files[0]).path)) if local_files else []:
+        if pa.types.is_timestamp(field.type) and (field.name, "bigint") in frame.dtypes:
+            frame = frame.withColumn(field.name, F.expr(f"timestamp_micros({quoted(field.name)} div 1000)"))
+    return frame
 
 
 def _catalog_table(spark: SparkSession, name: str) -> Input:
@@ -74,9 +92,10 @@ def _catalog_table(spark: SparkSession, name: str) -> Input:
 
 def filtered(frame: DataFrame, where: str, run_date: datetime.date | None) -> DataFrame:
     """The rows that pass a SQL condition, in which `:run_date` is a bound parameter."""
-    condition = where.replace("{", "{{").replace("}", "}}")
+    # Delta's parser does not bind SQL parameters, so the date is bound as a constant column.
+    condition = _QUOTED_OR_PARAMETER.sub(lambda match: match[1] or _RUN_DATE_COLUMN, where)
+    dated = frame.withColumn(_RUN_DATE_COLUMN, F.lit(run_date)) if run_date else frame
     try:
-        arguments = {"run_date": run_date} if run_date else None
-        return frame.sparkSession.sql(f"SELECT * FROM {{input}} WHERE (\n{condition}\n)", arguments, input=frame)
+        return dated.where(condition).drop(_RUN_DATE_COLUMN)
     except AnalysisException as error:
         raise InputError(f"`where` is not a valid condition on the input: {first_line(error)}") from None

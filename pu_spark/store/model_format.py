@@ -33,7 +33,7 @@ def dumps(model: Any) -> bytes:
 def loads(data: bytes) -> Any:
     if not data.startswith(MAGIC) or len(data) < _HEADER:
         raise InputError("This is not a pu_spark model, or its start is damaged.")
-    if (stored := int.from_bytes(data[len(MAGIC) : len(MAGIC) + 2])) > FORMAT_VERSION:
+    if not 1 <= (stored := int.from_bytes(data[len(MAGIC) : len(MAGIC) + 2])) <= FORMAT_VERSION:
         raise InputError(
             f"The model has format {stored}, and this release reads up to {FORMAT_VERSION}. Upgrade pu_spark."
         )

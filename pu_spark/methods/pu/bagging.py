@@ -9,7 +9,7 @@ from pu_spark.core.batch import Batch
 from pu_spark.core.contracts import Source
 from pu_spark.core.draws import FOLDS, folds
 from pu_spark.core.storable import storable
-from pu_spark.forest.trees import Growth
+from pu_spark.forest.trees import Boosting, Growth
 from pu_spark.learners.scikit import Classifier
 from pu_spark.methods.pu.base import PUMethod, Ranker, Ranking
 from pu_spark.methods.pu.fold_bags import FoldBags
@@ -22,13 +22,15 @@ class OutOfBagMean:
     members: Members
 
     def rank(self, batch: Batch) -> Ranking:
-        sums, votes = np.zeros((2, FOLDS, len(batch)))
-        for fold, scores, voters in self.members.votes(batch, self.bags.scoring(batch.groups)):
-            sums[fold] += scores
-            votes[fold] += voters
+        sums, weights = np.zeros((2, FOLDS, len(batch)))
+        voters = np.zeros(len(batch), np.int32)
+        for votes in self.members.votes(batch, self.bags.scoring(batch.groups)):
+            sums[votes.fold] += votes.weight * votes.scores
+            weights[votes.fold] += votes.weight * votes.voters
+            voters += votes.voters
         own = folds(batch.groups), np.arange(len(batch))
         with np.errstate(invalid="ignore"):
-            return Ranking(sums.sum(axis=0) / votes.sum(axis=0), votes.sum(axis=0), sums[own] / votes[own])
+            return Ranking(sums.sum(axis=0) / weights.sum(axis=0), voters, sums[own] / weights[own])
 
 
 class PUBagging(PUMethod):
@@ -36,14 +38,16 @@ class PUBagging(PUMethod):
 
     name: ClassVar[str] = "pu_bagging"
 
-    trees: int = Field(500, ge=1, le=10_000)
+    trees: int = Field(300, ge=1, le=10_000)
     """Number of bags."""
-    unlabeled_per_positive: float = Field(10, ge=0.1)
+    unlabeled_per_positive: float = Field(5, ge=0.1)
     """Unlabeled rows drawn for each positive in a bag."""
     min_leaf: int = Field(5, ge=1)
     """Fewest rows in a tree's leaf."""
     extra_trees: float = Field(0.5, ge=0, le=1)
-    """Share of the trees that are extra trees; the others are random trees."""
+    """Share of the single trees that are extra trees; the others are random trees."""
+    boosted: float = Field(0.1, ge=0, le=1)
+    """Share of the bags that fit small boosted trees in place of a single tree."""
     learner: Classifier | None = None
     """A scikit-learn classifier to fit on each bag, in place of a tree."""
 
@@ -53,12 +57,12 @@ class PUBagging(PUMethod):
             return OutOfBagMean(bags, ClassifierMembers.fit(source, sample, bags, self.learner, self.trees))
         return OutOfBagMean(bags, TreeMembers.fit(source, sample, bags, self._growths()))
 
-    def _growths(self) -> list[Growth]:
-        """Every fold gets the same mix of the two kinds."""
-        random = Growth(graded=True, min_leaf=self.min_leaf)
-        extra = Growth(graded=True, min_leaf=self.min_leaf, extra=True, feature_share=0.5)
-        extras_so_far = np.floor(np.arange(self.trees + 1) * self.extra_trees + 0.5)
-        return [
-            extra if extras_so_far[tree // FOLDS + 1] > extras_so_far[tree // FOLDS] else random
-            for tree in range(self.trees)
-        ]
+    def _growths(self) -> list[Growth | Boosting]:
+        """Bags are dealt to the folds a round at a time, so that every fold gets the same mix."""
+        rounds = -(-self.trees // FOLDS)
+        boosted = int(rounds * self.boosted + 1e-9)
+        extra = round((rounds - boosted) * self.extra_trees)
+        kinds: list[Growth | Boosting] = [Boosting()] * boosted
+        kinds += [Growth(graded=True, min_leaf=self.min_leaf, extra=True, feature_share=0.75)] * extra
+        kinds += [Growth(graded=True, min_leaf=self.min_leaf)] * (rounds - boosted - extra)
+        return [kinds[bag // FOLDS] for bag in range(self.trees)]

@@ -37,19 +37,11 @@ class PUModel(Model):
     outputs: ClassVar[tuple[Output, ...]] = (
         Output("is_labeled", "boolean", "True for a known positive"),
         Output(
-            "score",
-            "double",
-            "Higher is more likely positive. Held out from the row's own label; not a probability",
+            "score", "double", "Higher is more likely positive. Held out from the row's own label; not a probability"
         ),
+        Output("percentile", "double", "Percent of the unlabeled rows that scored lower when the model was fitted"),
         Output(
-            "percentile",
-            "double",
-            "Percent of the unlabeled rows that scored lower when the model was fitted",
-        ),
-        Output(
-            "probability",
-            "double",
-            "Chance that the row is positive; 1 for a known positive. Null without a prior",
+            "probability", "double", "Chance that the row is positive; 1 for a known positive. Null without a prior"
         ),
         Output("is_predicted_positive", "boolean", "True for a known positive, or a score above the threshold"),
         Output("is_reliable_negative", "boolean", "True for an unlabeled row that is very unlike the positives"),

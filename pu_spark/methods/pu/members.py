@@ -1,7 +1,7 @@
 """The members of a PU bagging ensemble: the forest's trees, or copies of a scikit-learn classifier."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -10,67 +10,94 @@ from pu_spark.core.contracts import Source
 from pu_spark.core.draws import FOLDS, stream
 from pu_spark.core.storable import storable
 from pu_spark.forest.bags import Membership, multipliers
-from pu_spark.forest.binning import Binning
-from pu_spark.forest.trees import Forest, Growth
+from pu_spark.forest.binning import Binned, Binning
+from pu_spark.forest.trees import Boosting, Forest, Growth
 from pu_spark.learners import scikit
 from pu_spark.learners.design import Design
 from pu_spark.methods.pu.category_rates import CategoryRates
 from pu_spark.methods.pu.fold_bags import FoldBags
 
-_TREES_A_TASK = 10
+_BAGS_A_TASK = 10
+# A boosted bag is far steadier than one tree, and counts as this many in the mean.
+BOOSTED_WEIGHT = 16.0
+
+
+class Votes(NamedTuple):
+    """Of some members that left out one fold."""
+
+    fold: int
+    scores: np.ndarray  # summed
+    voters: np.ndarray
+    weight: float = 1.0  # of each voter in the mean
 
 
 class Members(Protocol):
-    def votes(self, batch: Batch, barred: Sequence[Membership]) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-        """For some members at a time: the fold that they left out, their summed scores, and how many voted."""
+    def votes(self, batch: Batch, barred: Sequence[Membership]) -> Iterator[Votes]: ...
+
+
+@storable
+class BoostedBags:
+    forest: Forest  # each bag's run of trees, one after another
+    start_margins: np.ndarray
+
+    def votes(self, binned: Binned, barred: Membership) -> tuple[np.ndarray, np.ndarray]:
+        margins, voted = self.forest.boosted_margins(binned, barred, len(self.forest) // len(self.start_margins))
+        return (voted / (1 + np.exp(-self.start_margins[:, None] - margins))).sum(axis=0), voted.sum(axis=0)
 
 
 @storable
 class TreeMembers:
     binning: Binning
     category_rates: CategoryRates
-    forests: list[Forest]  # by fold
+    forests: list[Forest | None]  # by fold
+    boosted: list[BoostedBags | None]
+    boosted_weight: float
 
     @classmethod
-    def fit(cls, source: Source, sample: Batch, bags: FoldBags, growths: Sequence[Growth]) -> Self:
-        """One tree for each of `growths`. Tree t leaves out fold t modulo the number of folds."""
-        binning, rates = Binning.fit(sample.features.numbers, sample.label_blind()), CategoryRates.fit(sample)
+    def fit(cls, source: Source, sample: Batch, bags: FoldBags, growths: Sequence[Growth | Boosting]) -> Self:
+        """One member for each of `growths`. Bag b leaves out fold b modulo the number of folds."""
+        binning, rates = Binning.fit(sample.features.numbers), CategoryRates.fit(sample)
         binned, labels, seed = binning.apply(sample.features), sample.labels.astype(np.uint8), source.seed
         rate_bins = [rates.bins(sample, fold) for fold in range(FOLDS)]
         training = [bags.training(sample, fold) for fold in range(FOLDS)]
         multiplier = multipliers(np.arange(len(growths)), seed)
-        by_fold = [range(fold, len(growths), FOLDS) for fold in range(min(FOLDS, len(growths)))]
-        tasks = [
-            trees[start : start + _TREES_A_TASK] for trees in by_fold for start in range(0, len(trees), _TREES_A_TASK)
-        ]
+        # A task takes every `tasks`-th bag, so its bags share a fold and all tasks get much the same work.
+        tasks = 2 * FOLDS * (1 + len(growths) // (2 * FOLDS * _BAGS_A_TASK))
 
-        def grow(task: int) -> dict[int, np.ndarray]:
-            fold = tasks[task][0] % FOLDS
-            features = binned.with_numbers(rate_bins[fold])
-            return {
-                tree: growths[tree].tree(
-                    features,
-                    labels,
-                    np.flatnonzero(training[fold].in_bag(multiplier[tree])),
-                    stream("tree", seed, tree),
-                )
-                for tree in tasks[task]
-            }
+        def grow(task: int) -> list[Any]:
+            features, grown = binned.with_numbers(rate_bins[task % FOLDS]), []
+            for bag in range(task, len(growths), tasks):
+                growth, rows = growths[bag], np.flatnonzero(training[task % FOLDS].in_bag(multiplier[bag]))
+                grower = growth.tree if isinstance(growth, Growth) else growth.trees
+                grown.append(grower(features, labels, rows, stream("tree", seed, bag)))
+            return grown
 
-        grown = {tree: nodes for result in source.map(grow, len(tasks)) for tree, nodes in result.items()}
-        width = binned.width + len(rate_bins[0])
-        forests = [
-            Forest.of([grown[tree] for tree in trees], multiplier[trees], width, growths[0]) for trees in by_fold
-        ]
-        return cls(binning, rates, forests)
+        results, width = source.map(grow, tasks), binned.width + len(rate_bins[0])
+        grown = [results[bag % tasks][bag // tasks] for bag in range(len(growths))]
 
-    def votes(self, batch: Batch, barred: Sequence[Membership]) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-        binned = self.binning.apply(batch.features)
-        for fold, forest in enumerate(self.forests):
-            yield (
-                fold,
-                *forest.positive_votes(binned.with_numbers(self.category_rates.bins(batch, fold)), barred[fold]),
-            )
+        def forest_of(fold: int) -> Forest | None:
+            own = [bag for bag in range(fold, len(grown), FOLDS) if isinstance(growths[bag], Growth)]
+            return Forest.of([grown[bag] for bag in own], multiplier[own], width, growths[own[0]]) if own else None
+
+        def boosted_of(fold: int) -> BoostedBags | None:
+            own = [bag for bag in range(fold, len(grown), FOLDS) if isinstance(growths[bag], Boosting)]
+            if not own:
+                return None
+            start_margins, runs = zip(*(grown[bag] for bag in own), strict=True)
+            trees = [tree for run in runs for tree in run]
+            forest = Forest.of(trees, multiplier[own].repeat(len(runs[0])), width, growths[own[0]])
+            return BoostedBags(forest, np.array(start_margins))
+
+        return cls(binning, rates, [*map(forest_of, range(FOLDS))], [*map(boosted_of, range(FOLDS))], BOOSTED_WEIGHT)
+
+    def votes(self, batch: Batch, barred: Sequence[Membership]) -> Iterator[Votes]:
+        shared = self.binning.apply(batch.features)
+        for fold, (forest, boosted) in enumerate(zip(self.forests, self.boosted, strict=True)):
+            binned = shared.with_numbers(self.category_rates.bins(batch, fold))
+            if forest is not None:
+                yield Votes(fold, *forest.positive_votes(binned, barred[fold]))
+            if boosted is not None:
+                yield Votes(fold, *boosted.votes(binned, barred[fold]), self.boosted_weight)
 
 
 @storable
@@ -93,13 +120,9 @@ class ClassifierMembers:
 
         return cls(design, source.map(fit, count), multiplier)
 
-    def votes(self, batch: Batch, barred: Sequence[Membership]) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    def votes(self, batch: Batch, barred: Sequence[Membership]) -> Iterator[Votes]:
         matrix = self.design.matrix(batch.features)
         for bag, classifier in enumerate(self.classifiers):
             if classifier is not None and len(batch):
                 out_of_bag = ~barred[bag % FOLDS].in_bag(self.multipliers[bag])
-                yield (
-                    bag % FOLDS,
-                    np.where(out_of_bag, scikit.positive_score(classifier, matrix), 0),
-                    out_of_bag,
-                )
+                yield Votes(bag % FOLDS, np.where(out_of_bag, scikit.positive_score(classifier, matrix), 0), out_of_bag)

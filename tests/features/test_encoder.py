@@ -1,0 +1,86 @@
+import datetime
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import pu_spark as pu
+from pu_spark.features.words import Words
+from tests.tables import blobs, raw_table, source
+
+
+def numbers_of(**columns):
+    table = source(pd.DataFrame(columns).assign(id=lambda frame: frame.index, s=0))
+    batch = table.sample().take(np.searchsorted(table.sample().keys, table._keys))
+    return {
+        part: values.tolist()
+        for (_, part), values in zip(batch.features.layout.numbers, batch.features.numbers, strict=True)
+    }
+
+
+def words_of(text):
+    words = Words.of([text])
+    return words.spell(np.arange(len(words.hashes)))
+
+
+def test_a_timestamp_gives_its_instant_weekday_and_hour_in_utc():
+    moment = datetime.datetime(2027, 1, 2, 23, 30, tzinfo=datetime.UTC)
+    found = numbers_of(at=[pd.Timestamp(moment).tz_convert("Asia/Shanghai")])
+    assert found == {"": [moment.timestamp()], "weekday": [moment.weekday()], "hour": [23]}
+
+
+def test_the_last_possible_date_is_a_date():
+    assert numbers_of(day=[datetime.date.max])["weekday"] == [datetime.date.max.weekday()]
+
+
+def test_arrays_of_varying_length_are_summarised():
+    found = numbers_of(amounts=[[4, 1, 1], [], None, [7]])
+    expected = {"length": [3, 0, np.nan, 1], "min": [1, np.nan, np.nan, 7], "mean": [2, np.nan, np.nan, 7]}
+    np.testing.assert_equal({part: found[part] for part in expected}, expected)
+    np.testing.assert_equal(found["1"], [1, np.nan, np.nan, np.nan])
+
+
+@given(st.text("abZéÉ09 ,.-_'\n\0😀яЯ"))
+def test_words_are_folded_runs_of_letters_and_digits(text):
+    assert words_of(text) == re.findall(r"[^\W_]+", text.lower())
+
+
+def test_scripts_without_spaces_give_characters_and_pairs():
+    assert words_of("很好吃, OK了") == ["很", "很好", "好", "好吃", "吃", "ok", "了"]
+
+
+def test_spellings_of_one_word_agree():
+    assert words_of("STRASSE Straße cafe\u0301 CAFÉ हिन्दी") == ["strasse", "strasse", "café", "café", "हिन्दी"]
+
+
+def test_columns_bind_by_name_in_any_order_and_case():
+    frame = raw_table()
+    model = pu.fit(frame, pu.PUBagging(trees=20), id="ID", label="S", text="note")
+    moved = frame[frame.columns[::-1]].rename(columns=str.upper).assign(new=1)
+    np.testing.assert_array_equal(model.score(moved).score, model.score(frame).score)
+
+
+def test_new_categories_and_new_nulls_are_scored():
+    frame = raw_table()
+    model = pu.fit(frame, pu.PUBagging(trees=20), id="id", label="s", text="note")
+    later = frame.assign(id=-frame.id, colour="mauve", shop="new", huge=np.nan, vector=None, note=None, day=None)
+    scores = model.score(later).score
+    assert scores.notna().all()
+    assert scores[frame.s == 1].mean() > 2 * scores[frame.s == 0].mean()
+
+
+def test_a_column_that_changed_type_is_named():
+    frame, _ = blobs(500)
+    model = pu.fit(frame, pu.PUBagging(trees=5), id="id", label="s")
+    with pytest.raises(pu.InputError, match="'b' is of type string"):
+        model.score(frame.astype({"b": str}))
+
+
+def test_a_column_of_unique_strings_is_left_out_with_a_warning():
+    frame, _ = blobs(500)
+    table = source(frame.assign(email=[f"{n}@example.com" for n in frame.id]))
+    assert [column.name for column in table.encoder.columns] == list("abcd")
+    assert "'email'" in table.warnings[0]

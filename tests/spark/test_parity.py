@@ -1,0 +1,117 @@
+"""Spark must give what pandas gives."""
+
+import datetime
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from chispa import assert_df_equality
+from pyspark.ml.linalg import Vectors
+from pyspark.sql import functions as F
+
+import pu_spark as pu
+from pu_spark.engines.reading import Reading
+from pu_spark.fitted import table_of
+from pu_spark.methods import METHODS
+from tests.tables import blobs, quick, raw_table
+
+pytestmark = pytest.mark.spark
+KEYS = {"id": "id", "label": "s", "text": "note", "sample_rows": 800}
+
+
+def on_spark(spark, frame):
+    return spark.createDataFrame(pa.Table.from_pandas(frame, preserve_index=False))
+
+
+def assert_same(spark_result, pandas_result):
+    found = spark_result.toArrow().to_pandas().sort_values("id", ignore_index=True)
+    assert found.id.tolist() == pandas_result.id.tolist()
+    pd.testing.assert_frame_equal(found, pandas_result, rtol=0, atol=1e-9)
+
+
+@pytest.fixture(scope="module")
+def raw(spark, tmp_path_factory):
+    frame, path = raw_table(), tmp_path_factory.mktemp("raw") / "raw.parquet"
+    frame.to_parquet(path)
+    return frame, spark.read.parquet(str(path))
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        lambda frame: frame.coalesce(1),
+        lambda frame: frame.repartition(3),
+        lambda frame: frame.repartition(17).sortWithinPartitions(F.hash("id")),
+        lambda frame: frame.repartition(4, F.when(F.col("s") == 0, F.col("id"))),
+    ],
+    ids=["1 partition", "3 partitions", "17 shuffled", "positives together"],
+)
+def test_scores_do_not_depend_on_the_engine_or_the_partitions(raw, layout):
+    frame, laid_out = raw[0], layout(raw[1])
+    ours, theirs = (pu.fit(each, quick("pu_bagging"), **KEYS) for each in (laid_out, frame))
+    assert_same(ours.score(laid_out), theirs.score(frame))
+    pd.testing.assert_frame_equal(ours.metrics, theirs.metrics)
+
+
+@pytest.mark.parametrize("method", [*METHODS, {"learner": "LinearSVC", "trees": 5}], ids=str)
+def test_every_method_agrees(raw, method):
+    method = quick(method) if isinstance(method, str) else method
+    keys = KEYS | {"features": ["a.b", "with `tick`", "colour"], "group": "shop"}
+    assert_same(pu.fit(raw[1], method, **keys).score(raw[1]), pu.fit(raw[0], method, **keys).score(raw[0]))
+
+
+def test_ids_of_every_type_hash_alike(spark):
+    frame = pd.DataFrame(
+        {
+            "text": ["007", "é中"],
+            "long": [-(2**63), 2**53 + 1],
+            "whole": [-0.0, 1e15],
+            "decimal": [Decimal("1.50"), Decimal("-20.00")],
+            "day": [datetime.date(2027, 1, 2), datetime.date.max],
+            "at": pd.to_datetime(["2026-11-01 05:30", "2026-11-01 06:30"], utc=True).as_unit("us"),
+            "flag": [True, False],
+            "bytes": [b"\xff\0", b""],
+        }
+    )
+    reading = Reading(id=list(frame.columns), label="s", seed=-3)
+    frame = frame.assign(s=0, x=1.0)
+    found, expected = (table_of(each, reading, "pu").sample().keys for each in (on_spark(spark, frame), frame))
+    assert found.tolist() == expected.tolist()
+
+
+def test_ml_vectors_and_times_without_a_zone(spark):
+    frame, _ = blobs(300)
+    vectors = [
+        None if n == 3 else Vectors.sparse(3, {0: a}) if n % 2 else Vectors.dense(a, 1, 0)
+        for n, a in enumerate(frame.a)
+    ]
+    times = [datetime.datetime(9999, 12, 31, n % 24) for n in range(300)]
+    frame = frame[["id", "s"]].assign(v=pd.Series(vectors, dtype=object), t=pd.Series(times, dtype=object))
+    rows = spark.createDataFrame(frame[["id", "s", "v"]].astype(object).values.tolist(), ["id", "s", "v"])
+    rows = rows.withColumn("t", F.expr("make_timestamp_ntz(9999, 12, 31, cast(id % 24 as int), 0, 0)"))
+    method = quick("pu_bagging")
+    assert_same(
+        pu.fit(rows, method, id="id", label="s").score(rows), pu.fit(frame, method, id="id", label="s").score(frame)
+    )
+
+
+def test_a_model_fitted_on_pandas_scores_spark_with_its_list_of_positives(spark):
+    frame, _ = blobs(400)
+    positives = [f"{number:05}" for number in frame.id[frame.s == 1]]
+    model = pu.fit(frame.drop(columns="s"), quick("pu_bagging"), id="id", positives=positives)
+    expected = on_spark(spark, frame).select("id", (F.col("s") == 1).alias("is_labeled"))
+    found = model.score(on_spark(spark, frame)).select("id", "is_labeled")
+    assert_df_equality(found, expected, ignore_nullable=True, ignore_metadata=True, ignore_row_order=True)
+
+
+def test_a_row_with_no_vote_is_null_not_nan(spark):
+    frame, _ = blobs(400)
+    scores = pu.fit(frame, pu.PUBagging(trees=2), id="id", label="s").score(on_spark(spark, frame))
+    assert {row.score for row in scores.where("votes = 0").collect()} == {None}
+
+
+def test_totals_cover_every_row_once(raw):
+    table = table_of(raw[1].repartition(5), Reading(**KEYS), "pu")
+    assert table.total(lambda batch: np.bincount(batch.labels, minlength=2)).tolist() == np.bincount(raw[0].s).tolist()

@@ -1,0 +1,65 @@
+import datetime
+
+import pytest
+
+from pu_spark import InputError
+from pu_spark.config import load_config, parse_date
+from pu_spark.store.locations import without_secrets
+
+FOUR_KEYS = "input: a.parquet\nid: id\nlabel: s\noutput: out/a\n"
+
+
+def load(tmp_path, text, *changes):
+    (tmp_path / "job.yaml").write_text(text)
+    return load_config(tmp_path / "job.yaml", changes)
+
+
+def test_set_reaches_method_parameters_and_spark_settings(tmp_path):
+    changes = "method.trees=7", "exclude=[a, b]", "spark.ui.enabled=true", "where=day = :run_date"
+    config = load(tmp_path, FOUR_KEYS + "method: pu_bagging", *changes)
+    assert (config.method.trees, config.exclude, config.where) == (7, ["a", "b"], "day = :run_date")
+    assert config.spark == {"spark.ui.enabled": "true"}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (FOUR_KEYS + "sed: 1", "Unknown key 'sed'. Did you mean 'seed'"),
+        (FOUR_KEYS + "method: pu_baging", "Did you mean 'pu_bagging'"),
+        (FOUR_KEYS + "method: {tres: 5}", "method: Unknown key 'tres'. Did you mean 'trees'"),
+        (FOUR_KEYS + "method: {trees: 0}", "trees: should be greater than or equal to 1, but is 0"),
+        (FOUR_KEYS + "method: {learner: LinearSVM}", "Did you mean 'LinearSVC'"),
+        (FOUR_KEYS + "method: {learner: {name: LinearSVC, C: -1}}", "'C' parameter"),
+        (FOUR_KEYS + "label: t", "line 5: the key 'label' is given twice"),
+        (FOUR_KEYS + "exclude: [a", "not valid YAML at line 5"),
+        ("input: a\nid: id\nlabel: s", "'output' is required"),
+        ("input: a\nid: id\noutput: b", "Give `label`"),
+        ("", "must hold keys and values"),
+    ],
+)
+def test_a_bad_config_is_refused_with_its_cause(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        load(tmp_path, text)
+
+
+@pytest.mark.parametrize("text", ["2027-02-30", "20270101", "01/02/2027", "", "2027-01-01' OR 1=1", "{{ ds }}"])
+def test_a_date_that_is_not_a_date_is_refused(text):
+    with pytest.raises(InputError, match="is not a date"):
+        parse_date(text)
+
+
+def test_a_datetime_stands_for_its_date():
+    assert parse_date(datetime.datetime(2027, 1, 2, 3)) == parse_date("2027-01-02") == datetime.date(2027, 1, 2)
+
+
+def test_secrets_are_masked_and_addresses_are_not():
+    config = {
+        "input": "s3a://me:hun/ter2@bucket/a?sig=hunter2&x=1",
+        "output": "abfss://container@account/b",
+        "spark": {"spark.hadoop.fs.s3a.secret.key": "hunter2", "spark.master": "spark://host:7077"},
+    }
+    assert without_secrets(config) == {
+        "input": "s3a://***@bucket/a?sig=***&x=1",
+        "output": "abfss://container@account/b",
+        "spark": {"spark.hadoop.fs.s3a.secret.key": "***", "spark.master": "spark://host:7077"},
+    }
