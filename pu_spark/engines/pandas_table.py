@@ -16,7 +16,7 @@ from pu_spark.core.batch import Batch
 from pu_spark.core.contracts import Model, Output, Result, Task
 from pu_spark.engines import arrow_values
 from pu_spark.engines.reading import Reading, Schema
-from pu_spark.engines.table import Rows, Size, Stratum, Table
+from pu_spark.engines.table import Rows, Size, Stratum, Table, repeated_keys
 from pu_spark.features.columns import Column
 from pu_spark.features.encoder import Encoder
 
@@ -119,8 +119,7 @@ class PandasTable(Table):
         return strata, [Size(int(each.sum()), int(each.max(initial=0))) for each in lengths]
 
     def _repeated_ids(self) -> list[str]:
-        keys = np.sort(self._keys)
-        suspects = np.flatnonzero(np.isin(self._keys, keys[1:][keys[1:] == keys[:-1]][:100]))
+        suspects = np.flatnonzero(np.isin(self._keys, repeated_keys(self._keys)))
         ids = _index([column.take(suspects) for column in self._ids])
         return _spelled(ids[ids.duplicated()].unique())
 

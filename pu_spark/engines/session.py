@@ -27,6 +27,7 @@ _DEFAULTS = {
     "spark.log.level": "ERROR",
     "spark.ui.showConsoleProgress": "false",
     "spark.sql.catalog.spark_catalog": _DELTA_CATALOG,
+    "spark.buffer.size": "1048576",
     "spark.sql.legacy.parquet.nanosAsLong": "true",
     "spark.databricks.delta.snapshotPartitions": "2",
     "spark.sql.execution.arrow.maxRecordsPerBatch": "32768",
@@ -34,7 +35,11 @@ _DEFAULTS = {
     # Recording the Python call site of every column expression costs more than building it.
     "spark.python.sql.dataFrameDebugging.enabled": "false",
 }
-_LAUNCH_DEFAULTS = {"spark.master": "local[*,3]", "spark.ui.enabled": "false"}
+_LAUNCH_DEFAULTS = {
+    "spark.master": "local[*,3]",
+    "spark.ui.enabled": "false",
+    "spark.driver.extraJavaOptions": "-XX:+UseParallelGC",
+}
 
 
 def delta_package() -> str:
@@ -65,6 +70,7 @@ def start(settings: Mapping[str, str]) -> SparkSession:
     conf.set("spark.sql.extensions", _including(conf.get("spark.sql.extensions") or "", _DELTA_EXTENSION))
     if (conf.get("spark.master") or "").startswith("local"):
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+        conf.setIfMissing("spark.python.unix.domain.socket.enabled", "true")
     spark = SparkSession.Builder().config(conf=conf).getOrCreate()
     try:
         spark._jvm.Thread.currentThread().getContextClassLoader().loadClass(_DELTA_EXTENSION)  # type: ignore[union-attr]

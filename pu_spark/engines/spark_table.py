@@ -16,9 +16,11 @@ from pu_spark.engines import udfs
 from pu_spark.engines.labels import MAX_LABEL_VALUES
 from pu_spark.engines.reading import Reading
 from pu_spark.engines.spark_columns import Columns, hash_keys
-from pu_spark.engines.table import Rows, Size, Stratum, Table
+from pu_spark.engines.table import Rows, Size, Stratum, Table, repeated_keys
 from pu_spark.features.columns import Column
 from pu_spark.features.encoder import Encoder
+
+_KEYS_AT_ONCE = 2_000_000
 
 
 class SparkTable(Table):
@@ -97,11 +99,23 @@ class SparkTable(Table):
 
     def _repeated_ids(self) -> list[str]:
         """Keys are cheaper to shuffle than ids, but two ids can share one, so the ids have the last word."""
-        frame, repeats = self._columns.frame, F.col("count") > 1
-        keys = [row[0] for row in frame.groupBy(self._key).count().where(repeats).limit(100).collect()]
+        frame = self._columns.frame
+        candidates = frame.select(self._key.alias("key"))
+        if self.rows > _KEYS_AT_ONCE:
+            packed = candidates.mapInPandas(
+                udfs.key_packer(self.rows // _KEYS_AT_ONCE + 1), "bucket int, packed binary"
+            )
+            keys = (
+                packed.groupBy("bucket")
+                .applyInPandas(udfs.repeats_in_bucket, "key long")
+                .toArrow()["key"][:100]
+                .to_pylist()
+            )
+        else:
+            keys = repeated_keys(candidates.toArrow()["key"].to_numpy()).tolist()
         if not keys:
             return []
-        ids = frame.where(self._key.isin(keys)).groupBy(self._ids).count().where(repeats).collect()
+        ids = frame.where(self._key.isin(keys)).groupBy(self._ids).count().where("count > 1").collect()
         return sorted(", ".join(row[:-1]) for row in ids)
 
     def _absent_positives(self) -> tuple[int, list[str]]:

@@ -53,6 +53,12 @@ class Rows:
         return Batch(encoder.encode(self.values), self.keys, self.groups, self.labels, weights)
 
 
+def repeated_keys(keys: np.ndarray) -> np.ndarray:
+    """A few of the keys that occur more than once."""
+    keys = np.sort(keys)
+    return keys[1:][keys[1:] == keys[:-1]][:100]
+
+
 class Table(Source):
     """A table with its columns' roles. Given an encoder and classes, it is read as a fitted model needs."""
 

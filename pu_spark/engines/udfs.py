@@ -9,7 +9,7 @@ import pandas as pd
 
 from pu_spark.core.batch import Batch
 from pu_spark.core.contracts import Model
-from pu_spark.engines.table import Rows
+from pu_spark.engines.table import Rows, repeated_keys
 from pu_spark.features.encoder import Encoder
 
 
@@ -35,6 +35,22 @@ def totaller(count: Callable[[Batch], np.ndarray], encoder: Encoder, grouped: bo
         yield pd.DataFrame({"cell": cells, "count": summed[cells]})
 
     return total
+
+
+def key_packer(buckets: int) -> Callable[..., Any]:
+    """Packs keys by bucket, so that Spark shuffles a few large values and not a row for each key."""
+
+    def pack(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+        for frame in frames:
+            keys = np.sort(frame["key"].to_numpy().view(np.uint64))
+            parts = np.split(keys, np.searchsorted(keys, np.arange(1, buckets, dtype=np.uint64) * (2**64 // buckets)))
+            yield pd.DataFrame({"bucket": range(buckets), "packed": [part.tobytes() for part in parts]})
+
+    return pack
+
+
+def repeats_in_bucket(frame: pd.DataFrame) -> pd.DataFrame:
+    return pd.DataFrame({"key": repeated_keys(np.frombuffer(b"".join(frame["packed"]), np.int64))})
 
 
 def fitter(fit: Callable[[int], Any]) -> Callable[..., Any]:

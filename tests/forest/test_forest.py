@@ -140,7 +140,7 @@ def test_boosting_loses_no_more_than_scikit_learns(as_words):
     values, labels = make_classification(4000, 10, n_informative=5, weights=[0.8], random_state=3)
     dense = values.T > 0 if as_words else Binning.fit(values.T).of_numbers(values.T)
     data = binned(dense[:0], dense.T) if as_words else binned(dense)
-    start, trees = Boosting().trees(data, labels, np.arange(2000), 1)
+    start, trees = Boosting(feature_share=1.0).trees(data, labels, np.arange(2000), 1)
     margins, _ = Forest.of(trees, np.ones(50, np.uint32), 10, Boosting()).boosted_margins(data, None, 50)
     oracle = GradientBoostingClassifier(n_estimators=50, max_depth=None, max_leaf_nodes=8, random_state=0)
     expected = oracle.fit(dense.T[:2000], labels[:2000]).predict_proba(dense.T[2000:])
