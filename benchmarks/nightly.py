@@ -23,7 +23,9 @@ JOBS = {"same trees": SAME_TREES, "defaults": {}, "by hand": None}
 
 
 def average_precision(table: Path, output: Path) -> float:
-    scores = pd.read_parquet(DeltaTable(output / "scores").file_uris(), columns=["id", "is_labeled", "score"])
+    scores = pd.read_parquet(
+        DeltaTable(output / "scores").file_uris(), partitioning=None, columns=["id", "is_labeled", "score"]
+    )
     scores = scores[~scores.is_labeled]
     return average_precision_score(scores.id.isin(np.load(truth_file(table))), scores.score)
 
@@ -40,7 +42,10 @@ def run(table: Path, method: dict | None) -> dict[str, float]:
                 json.dumps({"input": str(table), "id": "id", "label": "known", "output": str(output), "method": method})
             )
             cost = whole_process("pu-spark", "run", config)
-            print(dict(pd.read_parquet(DeltaTable(output / "runs").file_uris()[0]).stage_seconds[0]), flush=True)
+            print(
+                dict(pd.read_parquet(DeltaTable(output / "runs").file_uris()[0], partitioning=None).stage_seconds[0]),
+                flush=True,
+            )
         return {"seconds": cost.seconds, "peak MB": cost.peak_mb, "average precision": average_precision(table, output)}
 
 

@@ -7,13 +7,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pu_spark.api import fit, load, run
+    from pu_spark.api import compare, fit, load, run
     from pu_spark.core.errors import InputError, SetupError
     from pu_spark.fitted import FittedModel
+    from pu_spark.simulation import flip_labels, hide_positives
 
-__all__ = ["FittedModel", "InputError", "SetupError", "fit", "load", "run"]
+__all__ = ["FittedModel", "InputError", "SetupError", "compare", "fit", "flip_labels", "hide_positives", "load", "run"]
 
-_HOMES = {"FittedModel": "fitted", "InputError": "core.errors", "SetupError": "core.errors"}
+_HOMES = {
+    "FittedModel": "fitted",
+    "InputError": "core.errors",
+    "SetupError": "core.errors",
+    "flip_labels": "simulation",
+    "hide_positives": "simulation",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -2,15 +2,18 @@
 
 import datetime
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import pandas as pd
 
 from pu_spark.core.contracts import Method
 from pu_spark.core.errors import InputError
 from pu_spark.engines.reading import Reading
+from pu_spark.engines.table import Table
 from pu_spark.fitted import Fit, FittedModel, table_of
-from pu_spark.methods import DEFAULT_METHOD, method_from
+from pu_spark.methods import DEFAULT_METHOD, comparison, method_from
 
 if TYPE_CHECKING:
     from pu_spark.pipeline import RunResult
@@ -28,17 +31,39 @@ def fit(
 
     `positives` is a list of ids, a frame or a path. `where` is a SQL condition, for Spark frames.
     """
-    chosen, reading = method_from(method), Reading(**keys)
+    chosen = method_from(method)
+    return FittedModel(Fit.of(chosen, checked_table(frame, [chosen], positives, where, keys)), positives)
+
+
+def compare(
+    frame: Any,
+    methods: Sequence[str | dict[str, Any] | Method] = (),
+    *,
+    positives: Any = None,
+    where: str | None = None,
+    **keys: Any,
+) -> pd.DataFrame:
+    """PU methods side by side on the same held-out positives, best first, with the `naive` baseline."""
+    chosen = comparison.contenders([method_from(method) for method in methods])
+    return comparison.compare(checked_table(frame, chosen, positives, where, keys), chosen)
+
+
+def checked_table(
+    frame: Any, methods: Sequence[Method], positives: Any, where: str | None, keys: dict[str, Any]
+) -> Table:
+    reading = Reading(**keys)
     if where is not None:
-        if not hasattr(frame, "sparkSession"):
+        if not hasattr(type(frame), "sparkSession"):
             raise InputError("`where` is Spark SQL. Filter a pandas frame before you pass it.")
         from pu_spark.store.inputs import filtered
 
         frame = filtered(frame, where, None)
-    table = table_of(frame, reading, chosen.task, positives)
-    table.check_outputs([output.name for output in chosen.model_type.outputs])
+    table = table_of(frame, reading, methods[0].task, positives, own_rows=True)
+    for method in methods:
+        table.check_outputs([output.name for output in method.model_type.outputs])
+        method.check(table)
     table.check()
-    return FittedModel(Fit.of(chosen, table), positives)
+    return table
 
 
 def load(path: str | os.PathLike[str]) -> FittedModel:

@@ -74,6 +74,27 @@ def run(
 
 
 @app.command()
+def compare(
+    config: ConfigPath,
+    methods: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[METHOD]...", help="A name, or YAML such as '{name: spy, learner: svm}'."),
+    ] = None,
+    date: Date = None,
+    changes: Changes = None,
+) -> None:
+    """Put PU methods side by side on the same held-out positives. Writes nothing."""
+    from pu_spark import pipeline
+    from pu_spark.config import load_config, parse_date, parse_yaml
+    from pu_spark.methods import method_from
+
+    chosen = [method_from(parse_yaml(method, f"The method {method}")) for method in methods or []]
+    with terminal.progress():
+        table = pipeline.compare(load_config(config, changes or []), parse_date(date), chosen)
+    terminal.print_comparison(table)
+
+
+@app.command()
 def methods(name: Annotated[str | None, typer.Argument(help="Show this method alone.")] = None) -> None:
     """List every method with its parameters."""
     from pu_spark.methods import METHODS, method_from

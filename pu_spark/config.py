@@ -51,7 +51,7 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def _parse(text: str | bytes, origin: str) -> Any:
+def parse_yaml(text: str | bytes, origin: str) -> Any:
     try:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
@@ -67,7 +67,7 @@ def load_config(source: str | os.PathLike[str] | Mapping[str, Any], changes: Ite
     values: Any = source
     if not isinstance(source, Mapping):
         try:
-            values = _parse(Path(source).read_bytes(), str(source))
+            values = parse_yaml(Path(source).read_bytes(), str(source))
         except OSError as error:
             raise InputError(f"The config {source} cannot be read: {error.strerror}.") from None
         if not isinstance(values, dict):
@@ -81,7 +81,7 @@ def load_config(source: str | os.PathLike[str] | Mapping[str, Any], changes: Ite
             values["spark"] = {**(values.get("spark") or {}), key: text}
         else:
             is_text = key in ("where", "input", "output", "positives", "label") and text not in ("", "null")
-            values = _with(values, key.split("."), text if is_text else _parse(text, f"--set {key}"))
+            values = _with(values, key.split("."), text if is_text else parse_yaml(text, f"--set {key}"))
     return Config(**{key: value for key, value in values.items() if value is not None})
 
 

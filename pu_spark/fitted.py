@@ -1,6 +1,7 @@
 """A fitted model together with the way its table was read, so that it can score any frame."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -18,17 +19,28 @@ from pu_spark.features.encoder import Encoder
 from pu_spark.store import id_lists, model_format
 
 
-def table_of(frame: Any, reading: Reading, task: Task, positives: Any = None, **options: Any) -> Table:
-    """The engine follows the kind of frame."""
+def table_of(
+    frame: Any, reading: Reading, task: Task, positives: Any = None, own_rows: bool = False, **options: Any
+) -> Table:
+    """The engine follows the kind of frame. With `own_rows`, a table of positives may add rows of its own."""
+    engine: Any = PandasTable
     if isinstance(frame, pd.DataFrame):
         listed = None if positives is None else id_lists.for_pandas(positives, reading.id)
-        return PandasTable(frame, reading, task, listed, **options)
-    if not type(frame).__module__.startswith("pyspark.sql"):
-        raise InputError(f"Expected a pandas or Spark DataFrame, but got {type(frame).__name__}.")
-    from pu_spark.engines.spark_table import SparkTable
+    elif type(frame).__module__.startswith("pyspark.sql"):
+        from pu_spark.engines import spark_table
 
-    listed = None if positives is None else id_lists.for_spark(frame.sparkSession, positives, reading.id)
-    return SparkTable(frame, reading, task, listed, **options)
+        engine = spark_table.SparkTable
+        listed = None if positives is None else id_lists.for_spark(frame.sparkSession, positives, reading.id)
+    else:
+        raise InputError(f"Expected a pandas or Spark DataFrame, but got {type(frame).__name__}.")
+    table = engine(frame, reading, task, listed, **options)
+    if own_rows and (whole := table.with_listed_rows()) is not None:
+        return engine(whole, reading, task, listed, **options)
+    return table
+
+
+def metrics_frame(metrics: Iterable[tuple[Any, ...]]) -> pd.DataFrame:
+    return pd.DataFrame(metrics, columns=Metric._fields).astype(dict.fromkeys(Metric._fields[1:], float))
 
 
 @storable
@@ -89,7 +101,7 @@ class FittedModel:
     @property
     def metrics(self) -> pd.DataFrame:
         """Held-out figures from the table that the model was fitted on, as in the `metrics` table."""
-        return pd.DataFrame(self._fit.metrics, columns=Metric._fields).astype(dict.fromkeys(Metric._fields[1:], float))
+        return metrics_frame(self._fit.metrics)
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:

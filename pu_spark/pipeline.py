@@ -13,11 +13,12 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from pu_spark.config import Config
-from pu_spark.core.contracts import Metric
+from pu_spark.core.contracts import Method, Metric
 from pu_spark.core.errors import InputError
 from pu_spark.core.stages import Stages
 from pu_spark.engines.session import session
-from pu_spark.fitted import Fit, table_of
+from pu_spark.fitted import Fit, metrics_frame, table_of
+from pu_spark.methods import comparison
 from pu_spark.store import inputs, locations, model_format
 from pu_spark.store.outputs import Outputs, Publication
 from pu_spark.store.schemas import RUN_COLUMNS, TABLE_FORMAT
@@ -51,19 +52,21 @@ class Run:
             self.outputs = Outputs(spark, config.output)
             self.outputs.check_writable()
             self.input = inputs.open_table(spark, config.input)
-            frame = inputs.filtered(self.input.frame, config.where, date) if config.where else self.input.frame
+            frame = _tonight(self.input, config, date)
             self.history = self.outputs.succeeded_runs()
             self.model_run_id = self._model_run_id(model) if model else self.id
             self.stored = Fit.from_bytes(self.outputs.model_bytes(self.model_run_id)) if model else None
             name = locations.without_secrets(config.input)
             if self.stored:
                 self.method, self.model_type = self.stored.method["name"], type(self.stored.model)
-                self.table = self.stored.table(frame, config, config.positives, name=name)
+                self.table = self.stored.table(frame, config, config.positives, own_rows=True, name=name)
             else:
                 self.method, self.model_type = config.method.name, config.method.model_type
-                self.table = table_of(frame, config, config.method.task, config.positives, name=name)
+                self.table = table_of(frame, config, config.method.task, config.positives, own_rows=True, name=name)
         with stages("check", "Checking the input"):
             self._check_destination()
+            if not model:
+                config.method.check(self.table)
             self.table.check(to_fit=not model)
 
     def _model_run_id(self, wanted: str) -> str:
@@ -129,10 +132,10 @@ class Run:
         with self.stages("publish", "Publishing"):
             row_counts, counted = fit.model.summarise(self._result_counts())
             self.row_counts |= row_counts
-            metrics = [*metrics, *counted]
+            figures = metrics_frame([*metrics, *counted])
             for name, table in fit.model.tables().items():
-                publication.replace(name, publication.frame(name, table.to_dict("records")))
-            publication.replace("metrics", publication.frame("metrics", (metric._asdict() for metric in metrics)))
+                publication.replace(name, publication.frame(name, table))
+            publication.replace("metrics", publication.frame("metrics", figures))
             earlier = {name for run in self.history if run.run_date == self.date for name in run.table_versions}
             for name in sorted(earlier - {*publication.versions, "models"}):
                 publication.clear(name)
@@ -144,7 +147,7 @@ class Run:
             locations.without_secrets(self.outputs.location),
             list(publication.versions),
             self.row_counts,
-            pd.DataFrame(metrics),
+            figures,
             self.stages.seconds,
             self.table.warnings,
         )
@@ -156,7 +159,9 @@ class Run:
         return written.where((F.col("run_date") == self.date) & (F.col("run_id") == self.id))
 
     def _result_counts(self) -> pd.DataFrame:
-        return self.results().groupBy(*self.model_type.counted).count().toArrow().to_pandas(integer_object_nulls=True)
+        classes = {output.name for output in self.model_type.outputs if output.kind == "class"}
+        columns = [F.col(name).cast("string") if name in classes else F.col(name) for name in self.model_type.counted]
+        return self.results().groupBy(columns).count().toDF(*self.model_type.counted, "count").toArrow().to_pandas()
 
     def _record(self, publication: Publication, error: str | None) -> None:
         config = self.config.model_dump(mode="json") | ({"method": self.stored.method} if self.stored else {})
@@ -184,10 +189,39 @@ class Run:
 def prepared(config: Config, date: datetime.date, model: str | None = None, replace: bool = False) -> Iterator[Run]:
     """A checked run, inside a Spark session."""
     stages = Stages()
+    with _spark(config, stages) as spark:
+        yield Run(spark, config, date, stages, model, replace)
+
+
+def compare(config: Config, date: datetime.date, methods: list[Method]) -> pd.DataFrame:
+    """The config's own method stands for its name, with its parameters."""
+    stages = Stages()
+    chosen = comparison.contenders([config.method] if config.method.task != "pu" and not methods else methods)
+    chosen = [config.method if method == type(config.method)() else method for method in chosen]
+    with _spark(config, stages) as spark:
+        with stages("sample", "Reading the input"):
+            frame, name = (
+                _tonight(inputs.open_table(spark, config.input), config, date),
+                locations.without_secrets(config.input),
+            )
+            table = table_of(frame, config, "pu", config.positives, own_rows=True, name=name)
+            for method in chosen:
+                method.check(table)
+            table.check()
+            table.sample()
+        return comparison.compare(table, chosen)
+
+
+def _tonight(table: inputs.Input, config: Config, date: datetime.date) -> DataFrame:
+    return inputs.filtered(table.frame, config.where, date) if config.where else table.frame
+
+
+@contextmanager
+def _spark(config: Config, stages: Stages) -> Iterator[SparkSession]:
     with ExitStack() as stack:
         with stages("start", "Starting Spark"):
             spark = stack.enter_context(session(config.spark))
-        yield Run(spark, config, date, stages, model, replace)
+        yield spark
 
 
 def _package_versions() -> dict[str, str]:

@@ -108,3 +108,20 @@ def print_summary(result: "RunResult") -> None:
     for warning in result.warnings:
         out.print(f"Warning: {warning}", style="yellow")
     out.print(f"Tables in {result.output}: {', '.join(result.tables)}")
+
+
+def print_comparison(table: Any) -> None:
+    def cell(row: Any, name: str) -> str:
+        return (
+            f"{row[name]:.3f} ({row[f'{name}_lower']:.3f} to {row[f'{name}_upper']:.3f}) {row[f'{name}_versus_best']}"
+        )
+
+    rows = [
+        (row["method"], cell(row, "auc"), cell(row, "recall_at_5pct"), f"{row['seconds']:.1f}")
+        for _, row in table.iterrows()
+    ]
+    print_table(["method", "AUC, P against U", "recall in the top 5% of U", "seconds"], rows)
+    console().print(
+        "Intervals are 95%. 'within noise' means that these positives cannot tell the method from the best one.\n"
+        "The figures hold for hidden positives only if the known ones are a random draw of them."
+    )

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array
 
+from pu_spark.core.draws import uniform
 from pu_spark.core.storable import storable
 
 # Category codes. Values that the encoder knows follow these, commonest first.
@@ -73,3 +74,9 @@ class Batch:
         return Batch(
             self.features.take(rows), self.keys[rows], self.groups[rows], self.labels[rows], self.weights[rows]
         )
+
+    def thinned(self, rates: np.ndarray) -> "Batch":
+        """About this share of each class's rows, drawn by key, with weights that still add up to the table."""
+        kept = self.take(uniform(self.keys, "thin") < rates[self.labels])
+        totals, kept_rows = np.bincount(self.labels, self.weights), np.bincount(kept.labels)
+        return replace(kept, weights=totals[kept.labels] / kept_rows[kept.labels])

@@ -2,15 +2,17 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol, TypeVar, cast
 
 import numpy as np
 
 from pu_spark.core.batch import Batch
+from pu_spark.core.errors import InputError, did_you_mean
 from pu_spark.core.settings import Settings
 
 Result = TypeVar("Result")
+Chosen = TypeVar("Chosen", bound="Method")
 Task = Literal["pu", "noise"]
 
 log = logging.getLogger("pu_spark")
@@ -33,10 +35,18 @@ class Output(NamedTuple):
     comment: str
 
 
+class Prior(NamedTuple):
+    """What the user said of how common positives are: a share, or the name of an estimate to use."""
+
+    of_all_rows: float | str | None = None
+    of_unlabeled: float | None = None
+
+
 class Source(ABC):
     """A table, as a method sees it. Nothing that grows with the table passes through here."""
 
     seed: int
+    prior: Prior
     classes: list[str]  # by class number
     warnings: list[str]
 
@@ -45,8 +55,8 @@ class Source(ABC):
         """A bounded sample, chosen and ordered by key. Small classes are in it whole."""
 
     @abstractmethod
-    def total(self, count: Callable[[Batch], np.ndarray]) -> np.ndarray:
-        """The sum of `count` over batches that together hold every row once."""
+    def total(self, cells_of: Callable[[Batch], np.ndarray], cells: int) -> np.ndarray:
+        """How often `cells_of` lists each number below `cells`, over batches that hold every row once."""
 
     @abstractmethod
     def map(self, fit: Callable[[int], Result], tasks: int) -> list[Result]:
@@ -56,6 +66,14 @@ class Source(ABC):
         if message not in self.warnings:
             self.warnings.append(message)
             log.warning(message)
+
+
+class Scorer(Protocol):
+    """The part of a model that an engine needs."""
+
+    outputs: ClassVar[tuple[Output, ...]]
+
+    def score(self, batch: Batch) -> dict[str, np.ndarray]: ...
 
 
 class Model(ABC):
@@ -75,7 +93,10 @@ class Model(ABC):
 
     @abstractmethod
     def summarise(self, counts: Any) -> tuple[dict[str, int], list[Metric]]:
-        """Row counts and metrics, from a pandas table with a `count` for each mix of the `counted` outputs."""
+        """Row counts and metrics, from a pandas table with a `count` for each mix of the `counted` outputs.
+
+        A class arrives as its name.
+        """
 
     def tables(self) -> dict[str, Any]:
         """Small pandas tables that describe what was learned, by name."""
@@ -92,6 +113,22 @@ class Method(Settings):
     @abstractmethod
     def fit(self, source: Source) -> tuple[Model, list[Metric]]:
         """The model, and how well it does on the source."""
+
+    def check(self, source: Source) -> None:
+        """Refuse parameters that do not suit the source, before any work is done."""
+
+    @staticmethod
+    def chosen(spec: Any, methods: Mapping[str, type[Chosen]]) -> Chosen:
+        """From an instance, a name, or a mapping of `name` and parameters. The first of `methods` is the default."""
+        if isinstance(spec, Method) and spec.name in methods:
+            return cast(Chosen, spec)
+        if not isinstance(spec, str | dict):
+            raise InputError(f"A method is a name, or a mapping of `name` and parameters, but this is {spec!r}.")
+        parameters = {"name": spec} if isinstance(spec, str) else {str(key): value for key, value in spec.items()}
+        name = str(parameters.pop("name", next(iter(methods))))
+        if name.casefold() not in methods:
+            raise InputError(f"Unknown method '{name}'. {did_you_mean(name, methods)}")
+        return methods[name.casefold()](**parameters)
 
     def describe(self) -> dict[str, Any]:
         """The method as it would be written in a config."""

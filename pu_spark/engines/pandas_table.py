@@ -1,8 +1,9 @@
 """A pandas frame as a source. No JVM starts; parallel work runs in threads, as kernels release the GIL."""
 
+import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from numba import config as numba_config
 from threadpoolctl import ThreadpoolController
 
 from pu_spark.core.batch import Batch
-from pu_spark.core.contracts import Model, Output, Result, Task
+from pu_spark.core.contracts import Output, Result, Scorer, Task
 from pu_spark.engines import arrow_values
 from pu_spark.engines.reading import Reading, Schema
 from pu_spark.engines.table import Rows, Size, Stratum, Table, repeated_keys
@@ -128,6 +129,19 @@ class PandasTable(Table):
         absent = self._listed_ids[~self._listed_ids.isin(found)]
         return len(absent), _spelled(absent.sort_values()[:5])
 
+    def with_listed_rows(self) -> pd.DataFrame | None:
+        if self._positives is None or not (names := self._own_row_columns(_arrays(self._positives, "`positives`")[1])):
+            return None
+        own = self._positives.rename(columns=str)[list(names.values())].set_axis(list(names), axis=1)
+        own = own.astype({column: self._frame[column].dtype for column in self.roles.ids})
+        both = self._frame.loc[self._is_listed, list(names)].merge(own[self.roles.ids].assign(__own=range(len(own))))
+        shared = both.pop("__own").to_numpy()
+        alike = (
+            both.astype(str).to_numpy() == own.iloc[shared].astype(both.dtypes, errors="ignore").astype(str).to_numpy()
+        ).all(axis=1)
+        self._check_shared_ids(len(shared), alike.sum())
+        return pd.concat([self._frame, own[~np.isin(np.arange(len(own)), shared)]], ignore_index=True)
+
     def _rows(self, columns: list[Column], rows: np.ndarray | slice) -> Rows:
         arrays = [self._arrays[self._supplier[column.name]] for column in columns]
         values = [
@@ -147,13 +161,21 @@ class PandasTable(Table):
             range(0, max(len(self._frame), 1), _BATCH_ROWS),
         )
 
-    def total(self, count: Callable[[Batch], np.ndarray]) -> np.ndarray:
-        return reduce(np.add, self._each_batch(count))
+    def total(self, cells_of: Callable[[Batch], np.ndarray], cells: int) -> np.ndarray:
+        counts, lock = np.zeros(cells, np.int64), threading.Lock()
+
+        def add(batch: Batch) -> None:
+            listed = cells_of(batch)
+            with lock:
+                np.add.at(counts, listed, 1)
+
+        self._each_batch(add)
+        return counts
 
     def map(self, fit: Callable[[int], Result], tasks: int) -> list[Result]:
         return _in_threads(fit, range(tasks))
 
-    def score(self, model: Model) -> pd.DataFrame:
+    def score(self, model: Scorer) -> pd.DataFrame:
         self.check_outputs([output.name for output in model.outputs])
         parts = self._each_batch(model.score)
         columns = {column: self._frame[column].array for column in self.roles.ids}

@@ -1,9 +1,9 @@
 """Which columns of a table are ids, labels and features."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from pu_spark.core.errors import InputError, did_you_mean, listing
 from pu_spark.core.settings import Settings
@@ -29,8 +29,18 @@ class Reading(Settings):
     exclude: Names = Field(default_factory=list)
     text: Names = Field(default_factory=list)
     group: Names = Field(default_factory=list)
+    prior: Annotated[float, Field(gt=0, lt=1)] | Literal["best_bin", "elkan_noto"] | None = None
+    unlabeled_prior: float | None = Field(None, gt=0, lt=1)
     seed: int = 0
     sample_rows: int | None = Field(None, ge=100, le=10_000_000)
+
+    @model_validator(mode="after")
+    def _one_prior(self) -> Self:
+        if self.prior is not None and self.unlabeled_prior is not None:
+            raise InputError(
+                "Give `prior`, a share of all rows, or `unlabeled_prior`, a share of the unlabeled; not both."
+            )
+        return self
 
 
 class Schema:

@@ -11,7 +11,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from pu_spark.core.batch import Batch
-from pu_spark.core.contracts import Model, Output, Result, Task
+from pu_spark.core.contracts import Output, Result, Scorer, Task
 from pu_spark.engines import udfs
 from pu_spark.engines.labels import MAX_LABEL_VALUES
 from pu_spark.engines.reading import Reading
@@ -21,6 +21,7 @@ from pu_spark.features.columns import Column
 from pu_spark.features.encoder import Encoder
 
 _KEYS_AT_ONCE = 2_000_000
+_PARTIAL_SUMS = 4
 
 
 class SparkTable(Table):
@@ -45,6 +46,7 @@ class SparkTable(Table):
             is_float = self.schema.types[label] in ("float", "double")
             self._label_text = (F.when(~F.isnan(value), value) if is_float else value).cast("string")
         self._frame, self._is_listed = self._columns.frame, F.lit(False)
+        self._positives = positives
         if positives is not None:
             self._list = self._listed_ids(positives)
             self._frame = self._frame.join(F.broadcast(self._list), self._matches_list, "left")
@@ -126,20 +128,31 @@ class SparkTable(Table):
         examples = self._list.subtract(found).sort(self._list.columns).limit(5).collect()
         return absent, [", ".join(row) for row in examples]
 
+    def with_listed_rows(self) -> DataFrame | None:
+        listed = None if self._positives is None else Columns(self._positives, "`positives`", "p")
+        if listed is None or not (names := self._own_row_columns(listed.schema)):
+            return None
+        own_values = {name: listed[names[name]].cast(self._columns.types[name]) for name in names}
+        present = self._frame.where(self._is_listed)
+        same_id = [self._columns[name] == own_values[name] for name in self.roles.ids]
+        alike = reduce(operator.and_, [self._columns[name].eqNullSafe(own_values[name]) for name in names])
+        self._check_shared_ids(*present.join(listed.frame, same_id).agg(F.count("*"), F.count_if(alike)).collect()[0])
+        values = [own_values.get(name, F.lit(None)) for name in self.schema.names]
+        return self._columns.frame.union(listed.frame.join(present, same_id, "anti").select(values)).toDF(
+            *self.schema.names
+        )
+
     def _collect(self, bounds: list[int]) -> Rows:
         bound = F.get(F.array(*(F.lit(each).cast("long") for each in bounds)), self._label)
         arrow = self._frame.where(self._key <= bound).select(self._udf_inputs(self.columns)).toArrow()
         return udfs.rows_of([column.to_pandas() for column in arrow.columns], bool(self.roles.groups))
 
-    def total(self, count: Callable[[Batch], np.ndarray]) -> np.ndarray:
-        totaller = udfs.totaller(count, self.encoder, bool(self.roles.groups))
-        partial = self._frame.select(self._udf_inputs(self.encoder.columns)).mapInPandas(
-            totaller, "cell long, count long"
-        )
-        cells, counts = partial.groupBy("cell").sum("count").toArrow().columns
-        total = np.zeros_like(count(self.sample().take(np.arange(0))), order="C")
-        total.ravel()[cells.to_numpy()] = counts.to_numpy()
-        return total
+    def total(self, cells_of: Callable[[Batch], np.ndarray], cells: int) -> np.ndarray:
+        counter = udfs.counter(cells_of, cells, self.encoder, bool(self.roles.groups))
+        by_partition = self._frame.select(self._udf_inputs(self.encoder.columns)).mapInPandas(counter, "counts binary")
+        # However many partitions there are, only a few sums reach the driver.
+        few = by_partition.repartition(_PARTIAL_SUMS).mapInPandas(udfs.add_counts, "counts binary")
+        return udfs.summed(few.toArrow()["counts"].to_pylist())
 
     def map(self, fit: Callable[[int], Result], tasks: int) -> list[Result]:
         done = self._frame.sparkSession.range(tasks).mapInPandas(udfs.fitter(fit), "task long, result binary").toArrow()
@@ -149,7 +162,7 @@ class SparkTable(Table):
                 raise result
         return results
 
-    def score(self, model: Model) -> DataFrame:
+    def score(self, model: Scorer) -> DataFrame:
         self.check_outputs([output.name for output in model.outputs])
         fields = ", ".join(f"{output.name} {output.kind.replace('class', 'int')}" for output in model.outputs)
         scorer = udfs.scorer(model, self.encoder, bool(self.roles.groups))

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pu_spark.core.batch import Batch
-from pu_spark.core.contracts import Model, Source, Task
+from pu_spark.core.contracts import Prior, Scorer, Source, Task
 from pu_spark.core.draws import sampling_bound
 from pu_spark.core.errors import InputError, listing
 from pu_spark.engines.labels import MAX_LABEL_VALUES, PU_CLASSES, class_numbers, pu_numbers
@@ -75,6 +75,7 @@ class Table(Source):
         classes: list[str] | None = None,
     ) -> None:
         self.schema, self.task, self.seed, self.warnings = schema, task, reading.seed, []
+        self.prior = Prior(reading.prior, reading.unlabeled_prior)
         self.roles = Roles.of(reading, schema)
         self._sample_rows, self._encoder, self._known_classes = reading.sample_rows, encoder, classes
         self.columns = encoder.columns if encoder else feature_columns(reading, self.roles, schema)
@@ -100,7 +101,27 @@ class Table(Source):
         """The labelled rows whose signed key is at most their class's bound."""
 
     @abstractmethod
-    def score(self, model: Model) -> Any:
+    def with_listed_rows(self) -> Any:
+        """For case-control data, the frame with the positives' own rows added; None for a plain list of ids."""
+
+    def _own_row_columns(self, listed: Schema) -> dict[str, str] | None:
+        """The list's name for each column that a row needs, if it has them all."""
+        needed = dict.fromkeys([*self.roles.ids, *self.roles.groups, *self._supplier.values()])
+        if not all(map(listed.has, needed)):
+            return None
+        for column in self.columns:
+            listed.check_feature(column)
+        return {name: listed.find(name) for name in needed}
+
+    def _check_shared_ids(self, shared: int, alike: int) -> None:
+        if alike < shared / 2:
+            raise InputError(
+                f"{shared:,} ids are in both `positives` and {self.schema.table}, mostly with other feature values. If "
+                "they are the same things, give `positives` only the id column. If not, make the ids distinct."
+            )
+
+    @abstractmethod
+    def score(self, model: Scorer) -> Any:
         """The ids and the model's outputs for every row, as this engine's kind of frame."""
 
     @cached_property
@@ -181,6 +202,11 @@ class Table(Source):
             hint = [f"Column '{label}' holds {listing(values)}."] if label else self.warnings
             raise InputError(
                 " ".join([f"{table} has {positives} known positives, and at least {MIN_POSITIVES} are needed.", *hint])
+            )
+        if isinstance(prior := self.prior.of_all_rows, float) and prior <= positives / self.rows:
+            raise InputError(
+                f"`prior` is {prior:g}, but the known positives alone are {positives / self.rows:.3g} of the rows. It "
+                "counts known and hidden positives together; for the hidden share alone, use `unlabeled_prior`."
             )
         if not unlabeled:
             raise InputError(f"Every row of {table} is a known positive. Add the unlabeled rows to be ranked.")

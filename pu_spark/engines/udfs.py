@@ -1,14 +1,15 @@
 """The Python that runs on executors. Each pandas UDF takes the key, the label, maybe the group, then features."""
 
 import pickle
-from collections.abc import Callable, Iterator, Sequence
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pu_spark.core.batch import Batch
-from pu_spark.core.contracts import Model
+from pu_spark.core.contracts import Scorer
 from pu_spark.engines.table import Rows, repeated_keys
 from pu_spark.features.encoder import Encoder
 
@@ -19,7 +20,7 @@ def rows_of(columns: Sequence[pd.Series], grouped: bool) -> Rows:
     return Rows(keys, groups, columns[1].to_numpy(np.int32), columns[2 + grouped :])
 
 
-def scorer(model: Model, encoder: Encoder, grouped: bool) -> Callable[..., Any]:
+def scorer(model: Scorer, encoder: Encoder, grouped: bool) -> Callable[..., Any]:
     def score(batches: Iterator[tuple[pd.Series, ...]]) -> Iterator[pd.DataFrame]:
         for columns in batches:
             yield pd.DataFrame(model.score(rows_of(columns, grouped).encoded(encoder)), copy=False)
@@ -27,14 +28,29 @@ def scorer(model: Model, encoder: Encoder, grouped: bool) -> Callable[..., Any]:
     return score
 
 
-def totaller(count: Callable[[Batch], np.ndarray], encoder: Encoder, grouped: bool) -> Callable[..., Any]:
-    def total(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
-        counts = (count(rows_of([column for _, column in frame.items()], grouped).encoded(encoder)) for frame in frames)
-        summed = np.asarray(sum(counts)).ravel()
-        cells = np.flatnonzero(summed)
-        yield pd.DataFrame({"cell": cells, "count": summed[cells]})
+def counter(cells_of: Callable[[Batch], np.ndarray], cells: int, encoder: Encoder, grouped: bool) -> Callable[..., Any]:
+    """Each partition gives its counts as one packed value."""
 
-    return total
+    def count(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+        counts = np.zeros(cells, np.int64)
+        for frame in frames:
+            np.add.at(counts, cells_of(rows_of([column for _, column in frame.items()], grouped).encoded(encoder)), 1)
+        yield _packed(counts)
+
+    return count
+
+
+def _packed(counts: np.ndarray) -> pd.DataFrame:
+    return pd.DataFrame({"counts": [zlib.compress(counts.tobytes(), 1)]})
+
+
+def summed(packed: Iterable[bytes]) -> np.ndarray:
+    return np.asarray(sum(np.frombuffer(zlib.decompress(each), np.int64) for each in packed))
+
+
+def add_counts(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    if (counts := summed(packed for frame in frames for packed in frame["counts"])).ndim:
+        yield _packed(counts)
 
 
 def key_packer(buckets: int) -> Callable[..., Any]:

@@ -124,7 +124,7 @@ def _parts(column: Column, series: pd.Series) -> list[str]:
             return [str(position) for position in range(lengths.max())]
         # A list of varying length: its far positions would be nearly always missing.
         return [*_SUMMARIES, *map(str, range(int(lengths.quantile(0.9, "higher"))))]
-    return {"number": [""], "date": ["", "weekday"], "timestamp": ["", "weekday", "hour"]}[column.kind]
+    return {"number": [""], "date": ["date", "weekday"], "timestamp": ["time", "weekday", "hour"]}[column.kind]
 
 
 def _numbers(column: Column, series: pd.Series, parts: list[str]) -> Iterator[np.ndarray]:

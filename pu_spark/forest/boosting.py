@@ -117,7 +117,7 @@ def boost(
                     gains[leaf], split_feature[leaf], split_bin[leaf] = _best_split(
                         sums[leaf], totals[leaf], first_cell, tried, min_leaf, penalty
                     )
-            larger = np.argmax(gains[: newest + 1])
+            larger = int(np.argmax(gains[: newest + 1]))
             if newest + 1 == leaves or gains[larger] <= 0:
                 break
             node, feature = newest + 1, split_feature[larger]

@@ -1,7 +1,7 @@
 """A forest as plain arrays, and the settings that grow one."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -58,7 +58,7 @@ class Boosting:
         """The log-odds that every row starts from, and each tree's nodes."""
         own = labels[rows].astype(np.uint8)
         start = float(np.log((own.sum() + 0.5) / (len(own) - own.sum() + 0.5)))
-        return start, boost(*binned.of_rows(rows), own, start, *astuple(self), np.uint64(seed))
+        return start, boost(*binned.of_rows(rows), own, start, seed=np.uint64(seed), **asdict(self))
 
 
 @storable
@@ -136,7 +136,7 @@ class Forest:
     def boosted_margins(
         self, binned: Binned, membership: Membership | None, rounds: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """For runs of `rounds` boosted trees: the log-odds that each adds to a row, and whether the row is out of its bag."""
+        """For each run of `rounds` boosted trees: the log-odds that it adds to each row, and whether it voted."""
         if not self.graded or rounds < 1 or len(self) % rounds:
             raise ValueError("the forest does not hold whole runs of boosted trees")
         totals = self._totals(binned, membership, rounds)

@@ -34,7 +34,8 @@ def _sides(nodes: np.ndarray, node: int) -> tuple[int, int]:
 def plan(nodes: np.ndarray, starts: np.ndarray, first_test: np.ndarray, passes: int) -> tuple[np.ndarray, int]:
     """The steps, and how many masks the stack needs."""
     steps, deepest = np.empty((passes, len(nodes)), np.int64), 1
-    for first, end in zip(starts[:-1], starts[1:]):  # noqa: B905  (Numba's zip takes no `strict`)
+    for number in range(len(starts) - 1):
+        first, end = starts[number], starts[number + 1]
         tree, code_by_waiting = nodes[first:end], np.empty(end - first, np.int64)
         for node in range(len(tree) - 1, -1, -1):
             waits = _sides(tree, node)[1]

@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
-from pu_spark.core.batch import FIRST_LEVEL, Batch, Features
+from pu_spark.core.batch import FIRST_LEVEL, UNSEEN, Batch, Features
 from pu_spark.core.storable import storable
 
 _ONE_HOT_LEVELS = 1_000
@@ -51,14 +51,16 @@ class Design:
         near = np.clip(scaled, -_LINEAR_RANGE, _LINEAR_RANGE)
         return near + np.sign(scaled) * np.log1p(np.log1p(np.abs(scaled - near)))
 
-    def indicators(self, features: Features) -> csr_array:
-        """[row, column] of zeros and ones: which numbers are missing, and each category's value."""
-        blocks = [csr_array(np.isnan(features.numbers[self.flags_missing]).T.astype(float))]
-        for codes, size in zip(features.categories, self.category_codes, strict=True):
-            known = codes < size
-            starts = np.append(0, np.cumsum(known)).astype(np.int32)
-            blocks.append(csr_array((np.ones(starts[-1]), codes[known], starts), (len(codes), size)))
-        return hstack(blocks, format="csr")
+    def indicators(self, features: Features) -> list[csr_array]:
+        """One-hot blocks, as [row, value]: whether each number is missing, and each category's value."""
+        missing = np.isnan(features.numbers[self.flags_missing]).astype(np.int32)
+        blocks = []
+        for codes, size in zip([*missing, *features.categories], [2] * len(missing) + self.category_codes, strict=True):
+            starts = np.arange(len(codes) + 1, dtype=np.int32)
+            blocks.append(
+                csr_array((np.ones(len(codes)), np.where(codes < size, codes, UNSEEN), starts), (len(codes), size))
+            )
+        return blocks
 
     def words(self, features: Features) -> list[csr_array]:
         """Each text column's common words, as zeros and ones."""
@@ -66,7 +68,7 @@ class Design:
 
     def matrix(self, features: Features) -> np.ndarray | csr_array:
         """Numbers, indicators, and each text column as TF-IDF of unit length."""
-        blocks = [self.indicators(features)]
+        blocks = self.indicators(features)
         for column, weights in zip(self.words(features), self.word_weights, strict=True):
             lengths = np.repeat(np.sqrt(column @ weights**2), np.diff(column.indptr))
             blocks.append(csr_array((weights[column.indices] / lengths, column.indices, column.indptr), column.shape))

@@ -3,21 +3,16 @@
 from typing import Any
 
 from pu_spark.core.contracts import Method
-from pu_spark.core.errors import InputError, did_you_mean
+from pu_spark.methods.noise import FILTERS
+from pu_spark.methods.pu import one_step, presets
 from pu_spark.methods.pu.bagging import PUBagging
+from pu_spark.methods.pu.two_step import TwoStep
 
-METHODS: dict[str, type[Method]] = {method.name: method for method in [PUBagging]}
+_RANKERS: list[type[Method]] = [PUBagging, *presets.PRESETS, TwoStep, *one_step.ONE_STEP]
+METHODS: dict[str, type[Method]] = {**{method.name: method for method in _RANKERS}, **FILTERS}
 DEFAULT_METHOD = PUBagging.name
 
 
 def method_from(spec: Any) -> Method:
     """A method, from an instance, a name, or a mapping of `name` and parameters."""
-    if isinstance(spec, Method):
-        return spec
-    if not isinstance(spec, str | dict):
-        raise InputError(f"A method is a name, or a mapping of `name` and parameters, but this is {spec!r}.")
-    parameters = {"name": spec} if isinstance(spec, str) else {str(key): value for key, value in spec.items()}
-    name = str(parameters.pop("name", DEFAULT_METHOD))
-    if name.casefold() not in METHODS:
-        raise InputError(f"Unknown method '{name}'. {did_you_mean(name, METHODS)}")
-    return METHODS[name.casefold()](**parameters)
+    return Method.chosen(spec, METHODS)

@@ -3,10 +3,11 @@
 import datetime
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 from pyspark.sql import DataFrame, Row, SparkSession
 from pyspark.sql import functions as F
@@ -94,13 +95,14 @@ class Publication:
         self.outputs, self.run_date, self.run_id = outputs, run_date, run_id
         self.versions: dict[str, int] = {}
 
-    def frame(self, table: str, rows: Iterable[Mapping[str, Any]]) -> DataFrame:
+    def frame(self, table: str, rows: pd.DataFrame | list[dict[str, Any]]) -> DataFrame:
         spark, fields = self.outputs.spark, SCHEMAS[table]
         schema = T.DataType.fromDDL(", ".join(f"`{name}` {type_}" for name, type_, _ in fields))
         assert isinstance(schema, T.StructType)
         for field, (_, _, comment) in zip(schema, fields, strict=True):
             field.metadata = {"comment": comment}
-        arrow = pa.Table.from_pylist(list(rows), to_arrow_schema(schema, timezone="UTC"))
+        convert = pa.Table.from_pandas if isinstance(rows, pd.DataFrame) else pa.Table.from_pylist
+        arrow = convert(rows, to_arrow_schema(schema, timezone="UTC"))
         return spark.createDataFrame(arrow, schema).coalesce(1)
 
     def replace(self, table: str, frame: DataFrame) -> None:

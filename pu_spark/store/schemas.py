@@ -16,6 +16,22 @@ SCHEMAS: dict[str, Fields] = {
         ("lower", "double", "Lower end of its 95% interval; null where it has none"),
         ("upper", "double", "Upper end of its 95% interval; null where it has none"),
     ],
+    "positive_features": [
+        ("column", "string", "The input column"),
+        ("feature", "string", "A word, a category or a range of values"),
+        ("labeled_rows", "bigint", "Known positives that hold the feature"),
+        ("unlabeled_rows", "bigint", "Unlabeled rows that hold it"),
+        ("labeled_rate", "double", "Share of the known positives that hold it"),
+        ("unlabeled_rate", "double", "Share of the unlabeled rows that hold it"),
+        ("is_positive_feature", "boolean", "True when it passes the minimum support and lift"),
+    ],
+    "confidence_histogram": [
+        ("lower", "double", "Lower edge of a bin of label confidence"),
+        ("upper", "double", "Its upper edge"),
+        ("share", "double", "Share of the rows in the bin"),
+        ("entropy", "double", "Entropy of the shares of this bin and those above it"),
+        ("is_in_window", "boolean", "True for the bins that thresholds were drawn from"),
+    ],
     "models": [
         ("method", "string", "The method that was fitted"),
         ("format_version", "int", "Version of the model format"),

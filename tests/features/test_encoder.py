@@ -29,7 +29,7 @@ def words_of(text):
 def test_a_timestamp_gives_its_instant_weekday_and_hour_in_utc():
     moment = datetime.datetime(2027, 1, 2, 23, 30, tzinfo=datetime.UTC)
     found = numbers_of(at=[pd.Timestamp(moment).tz_convert("Asia/Shanghai")])
-    assert found == {"": [moment.timestamp()], "weekday": [moment.weekday()], "hour": [23]}
+    assert found == {"time": [moment.timestamp()], "weekday": [moment.weekday()], "hour": [23]}
 
 
 def test_the_last_possible_date_is_a_date():

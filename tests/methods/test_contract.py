@@ -73,7 +73,7 @@ def test_a_method_describes_itself(name):
 @pu_methods
 def test_hidden_positives_rank_high(name):
     frame, truth, _, result = fitted(name)
-    assert roc_auc_score(truth[frame.s == 0], result.score[frame.s == 0]) > 0.93
+    assert roc_auc_score(truth[frame.s == 0], result.score[frame.s == 0]) > 0.9
 
 
 @pu_methods

@@ -114,7 +114,7 @@ def test_a_row_with_no_vote_is_null_not_nan(spark):
 
 def test_totals_cover_every_row_once(raw):
     table = table_of(raw[1].repartition(5), Reading(**KEYS), "pu")
-    assert table.total(lambda batch: np.bincount(batch.labels, minlength=2)).tolist() == np.bincount(raw[0].s).tolist()
+    assert table.total(lambda batch: batch.labels, 2).tolist() == np.bincount(raw[0].s).tolist()
 
 
 def test_a_repeated_id_is_found_in_a_table_too_large_to_collect(spark, monkeypatch):

@@ -1,19 +1,24 @@
 """What every PU method shares: a method learns a ranker, and the model turns its scores into decisions."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, ClassVar, Protocol
 
 import numpy as np
+from pydantic import BeforeValidator, PlainSerializer
 
 from pu_spark.core.batch import Batch
-from pu_spark.core.contracts import Method, Metric, Model, Output, Source, Task
+from pu_spark.core.contracts import Method, Metric, Model, Output, Prior, Source, Task
 from pu_spark.core.draws import FOLDS, folds
 from pu_spark.core.errors import InputError
 from pu_spark.core.storable import storable
+from pu_spark.estimates import priors
+from pu_spark.estimates.calibration import Calibration
 from pu_spark.estimates.percentiles import Percentiles
 from pu_spark.estimates.ranking import HeldOut
-from pu_spark.estimates.thresholds import best_lee_liu_share, score_cut
+from pu_spark.estimates.thresholds import Threshold, flagged_share, lee_liu, score_cut
+from pu_spark.methods.noise import FILTERS
+from pu_spark.methods.noise.base import NoiseFilter
 
 _RECALL_ABOVE_RELIABLE_NEGATIVES = 0.95
 
@@ -53,24 +58,30 @@ class PUModel(Model):
     percentiles: Percentiles
     positive_above: float
     negative_below: float
+    unlabeled_prior: float | None
+    calibration: Calibration | None
 
     def score(self, batch: Batch) -> dict[str, np.ndarray]:
         ranking, known = self.ranker.rank(batch), batch.labels == 1
         negative = ranking.reliable_negative
         if negative is None:
             negative = ranking.score < self.negative_below
+        share_below = self.percentiles.share_below(ranking.score)
+        probability = np.full(len(batch), np.nan)
+        if self.calibration is not None:
+            probability = np.where(known, 1.0, self.calibration.probability(share_below))
         return {
             "is_labeled": known,
             "score": ranking.score,
-            "percentile": 100 * self.percentiles.share_below(ranking.score),
-            "probability": np.full(len(batch), np.nan),
+            "percentile": 100 * share_below,
+            "probability": probability,
             "is_predicted_positive": known | (ranking.score > self.positive_above),
             "is_reliable_negative": ~known & negative,
             "votes": ranking.votes.astype(np.int32),
         }
 
     def evaluate(self, sample: Batch) -> list[Metric]:
-        return self.metrics(HeldOut.of(self.ranker.rank(sample).held_out, sample.labels, sample.weights))
+        return self.metrics(sample, self.ranker.rank(sample))
 
     def summarise(self, counts: Any) -> tuple[dict[str, int], list[Metric]]:
         kinds = {
@@ -81,34 +92,97 @@ class PUModel(Model):
         }
         return {name: int(counts["count"][chosen].sum()) for name, chosen in kinds.items()}, []
 
-    def metrics(self, held_out: HeldOut) -> list[Metric]:
-        return [*(held_out.metrics() if held_out else []), Metric("threshold", self.positive_above)]
+    def metrics(self, sample: Batch, ranking: Ranking) -> list[Metric]:
+        metrics = [Metric("threshold", self.positive_above), *getattr(self.ranker, "metrics", list)()]
+        held_out = HeldOut.of(ranking.held_out, sample.labels, sample.weights)
+        if not held_out:
+            return metrics
+        flagged = float(np.mean(ranking.score[sample.labels == 0] > self.positive_above))
+        metrics = [*held_out.metrics(), *metrics, *priors.ceilings(held_out)]
+        if flagged:
+            metrics += held_out.at_budget("threshold", flagged)
+            metrics.append(Metric("lee_liu", float(lee_liu(held_out.labeled_share, flagged, held_out.recall(flagged)))))
+        if self.unlabeled_prior is not None:
+            metrics += priors.given_prior(held_out, self.unlabeled_prior, flagged)
+        return metrics
+
+    def tables(self) -> dict[str, Any]:
+        return getattr(self.ranker, "tables", dict)()
+
+
+def stated_unlabeled_prior(prior: Prior, sample: Batch) -> float | None:
+    """The positive share of U, where the user gave a number."""
+    if isinstance(prior.of_all_rows, float):
+        return priors.unlabeled_prior_of(prior.of_all_rows, float(np.average(sample.labels, weights=sample.weights)))
+    return prior.of_unlabeled
+
+
+def _filter_from(spec: Any) -> Any:
+    return None if spec is None or spec is False else Method.chosen(spec if spec is not True else {}, FILTERS)
 
 
 class PUMethod(Method):
     task: ClassVar[Task] = "pu"
     model_type: ClassVar[type[Model]] = PUModel
+    boundary: ClassVar[float | None] = None  # the score above which the method itself calls a row positive
+
+    threshold: Threshold = "auto"
+    """auto (the prior if given, else lee_liu), prior, lee_liu, classifier, {recall: 0.9} or {budget: 500}."""
+    clean_positives: Annotated[
+        NoiseFilter | None, BeforeValidator(_filter_from), PlainSerializer(lambda found: found and found.describe())
+    ] = None
+    """A label-noise filter. Known positives that it doubts are left out of training."""
 
     @abstractmethod
     def learn(self, source: Source, sample: Batch) -> Ranker: ...
 
+    def check(self, source: Source) -> None:
+        if self.threshold == "prior" and source.prior == Prior():
+            raise InputError("`threshold: prior` needs `prior` or `unlabeled_prior`.")
+        if self.threshold == "classifier" and self.boundary is None:
+            raise InputError(f"{self.name} only ranks, so `threshold: classifier` has no meaning for it.")
+
     def fit(self, source: Source) -> tuple[Model, list[Metric]]:
         sample = source.sample()
-        per_fold = np.bincount(folds(sample.groups[sample.labels == 1]), minlength=FOLDS)
+        doubtful = self._doubtful_positives(source, sample)
+        training = sample.take(~doubtful) if doubtful.any() else sample
+        per_fold = np.bincount(folds(training.groups[training.labels == 1]), minlength=FOLDS)
         if per_fold.sum() - per_fold.max() < 2:
             raise InputError(
                 "The known positives are too few, or in too few groups, to hold some out and learn from the "
                 "rest. Add positives, or use a finer `group`."
             )
-        ranker = self.learn(source, sample)
+        ranker = self.learn(source, training)
         ranking = ranker.rank(sample)
+        model = self._deciding(source, sample, ranker, ranking)
+        cleaning = [Metric("doubtful_positives", sample.weights[doubtful].sum())] if self.clean_positives else []
+        return model, model.metrics(sample, ranking) + cleaning
+
+    def _doubtful_positives(self, source: Source, sample: Batch) -> np.ndarray:
+        """The filter sees P against as many rows of U, as two classes."""
+        doubtful = np.zeros(len(sample), bool)
+        if self.clean_positives is not None:
+            rows = np.bincount(sample.labels)
+            balanced = sample.thinned(np.array([rows[1] / rows[0], 1]))
+            model, _ = self.clean_positives.fit_on(source, replace(balanced, weights=np.ones(len(balanced))))
+            doubtful[sample.labels == 1] = model.score(sample.take(sample.labels == 1))["is_label_issue"]
+        return doubtful
+
+    def _deciding(self, source: Source, sample: Batch, ranker: Ranker, ranking: Ranking) -> PUModel:
+        """Shares are chosen on held-out scores, where P and U compare fairly, and then cut on the final ones."""
         held_out = HeldOut.of(ranking.held_out, sample.labels, sample.weights)
         if not held_out:
             raise InputError("Too few rows have a held-out score to set a threshold. Use five or more trees.")
+        prior = stated_unlabeled_prior(source.prior, sample)
+        if isinstance(estimate := source.prior.of_all_rows, str):
+            prior = priors.ESTIMATES[estimate](held_out)[0]
+            source.warn(f"The {estimate} estimate of the prior is a ceiling, so `probability` may be far too high.")
         unlabeled = ranking.score[(sample.labels == 0) & ~np.isnan(ranking.score)]
-        flagged = best_lee_liu_share(held_out)
-        plausible = max(flagged, held_out.share_for_recall(_RECALL_ABOVE_RELIABLE_NEGATIVES))
-        model = PUModel(
-            ranker, Percentiles.fit(unlabeled), score_cut(unlabeled, flagged), score_cut(unlabeled, plausible)
+        positive_above = score_cut(unlabeled, flagged_share(self.threshold, held_out, prior))
+        if self.threshold == "classifier" and self.boundary is not None:
+            positive_above = self.boundary
+        negative_below = min(
+            positive_above, score_cut(unlabeled, held_out.share_for_recall(_RECALL_ABOVE_RELIABLE_NEGATIVES))
         )
-        return model, model.metrics(held_out)
+        calibration = None if prior is None else Calibration.fit(held_out, prior)
+        return PUModel(ranker, Percentiles.fit(unlabeled), positive_above, negative_below, prior, calibration)

@@ -1,0 +1,100 @@
+"""The forms in which learners read rows. Each is made once for a batch, when a learner first asks for it."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Protocol, Self
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from pu_spark.core.batch import Batch
+from pu_spark.core.storable import storable
+from pu_spark.forest.binning import Binned, Binning
+from pu_spark.learners.design import Design
+
+
+@storable
+class Views:
+    design: Design
+    dense_design: Design
+    binning: Binning
+
+    @classmethod
+    def fit(cls, sample: Batch) -> Self:
+        design = Design.fit(sample)
+        dense_design = Design.fit(sample, accepts_sparse=False) if design.sparse else design
+        return cls(design, dense_design, Binning.fit(sample.features.numbers))
+
+
+class Inputs:
+    """`learned_from` says that a classifier may have been fitted on these rows, so a forest votes out of bag."""
+
+    def __init__(self, views: Views, batch: Batch, learned_from: bool = False) -> None:
+        self.views, self.batch, self.learned_from = views, batch, learned_from
+
+    def __len__(self) -> int:
+        return len(self.batch)
+
+    def take(self, rows: np.ndarray) -> "Inputs":
+        return Inputs(self.views, self.batch.take(rows), self.learned_from)
+
+    @cached_property
+    def matrix(self) -> np.ndarray | csr_array:
+        return self.views.design.matrix(self.batch.features)
+
+    @cached_property
+    def points(self) -> np.ndarray:
+        """A dense matrix, for distances."""
+        return np.ascontiguousarray(self.views.dense_design.matrix(self.batch.features), np.float32)
+
+    @cached_property
+    def numbers(self) -> np.ndarray:
+        return self.views.design.numbers(self.batch.features)
+
+    @cached_property
+    def discrete(self) -> list[csr_array]:
+        """A block of zeros and ones for each category and each text column."""
+        return [*self.views.design.indicators(self.batch.features), *self.views.design.words(self.batch.features)]
+
+    @cached_property
+    def binned(self) -> Binned:
+        return self.views.binning.apply(self.batch.features)
+
+
+class Classifier(Protocol):
+    def margins(self, inputs: Inputs) -> np.ndarray:
+        """[row, class]. The highest wins, and a difference is on the scale of log-odds."""
+
+
+# Fits on inputs, from the weight of each [row, class] and a seed. A row of zeros is left out.
+Learner = Callable[[Inputs, np.ndarray, int], Classifier]
+
+
+def log_odds(classifier: Classifier, inputs: Inputs) -> np.ndarray:
+    margins = classifier.margins(inputs)
+    return margins[:, 1] - margins[:, 0]
+
+
+def chance(log_odds: np.ndarray) -> np.ndarray:
+    return np.exp(-np.logaddexp(0, -log_odds))
+
+
+def two_classes(log_odds: np.ndarray) -> np.ndarray:
+    """Margins, from the log-odds of class 1."""
+    return np.column_stack([np.zeros(len(log_odds)), log_odds])
+
+
+def against(positive: np.ndarray, negative: np.ndarray) -> np.ndarray:
+    """Weights for a learner, from those of each side."""
+    return np.column_stack([negative, positive]).astype(float)
+
+
+@storable
+class Shifted:
+    """A two-class classifier with a constant added to its log-odds."""
+
+    classifier: Classifier
+    shift: float
+
+    def margins(self, inputs: Inputs) -> np.ndarray:
+        return two_classes(log_odds(self.classifier, inputs) + self.shift)

@@ -1,0 +1,56 @@
+"""Exact nearest neighbours among a bounded set of rows. A row is never the neighbour of its own group."""
+
+from typing import Self
+
+import numpy as np
+
+from pu_spark.core.jit import kernel
+from pu_spark.core.storable import storable
+from pu_spark.learners.inputs import Inputs
+
+
+@storable
+class Neighbours:
+    points: np.ndarray  # float32 [column, row]
+    groups: np.ndarray
+    labels: np.ndarray
+
+    @classmethod
+    def of(cls, inputs: Inputs, rows: np.ndarray) -> Self:
+        return cls(np.ascontiguousarray(inputs.points[rows].T), inputs.batch.groups[rows], inputs.batch.labels[rows])
+
+    def nearest(self, inputs: Inputs, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Positions and squared distances as [row, rank]. Where too few rows qualify, -1 and infinity."""
+        if self.points.shape != (inputs.points.shape[1], len(self.groups)):
+            raise ValueError("the stored neighbours do not fit these features")
+        return _nearest(inputs.points, inputs.batch.groups, self.points, self.groups, count)
+
+    def predict(self, inputs: Inputs) -> np.ndarray:
+        """The class of most of the three nearest rows, or of the nearest when all differ."""
+        first, second, third = np.append(self.labels, -1)[self.nearest(inputs, 3)[0]].T
+        return np.where((second == third) & (second >= 0), second, first)
+
+
+@kernel
+def _nearest(
+    queries: np.ndarray, query_groups: np.ndarray, points: np.ndarray, groups: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each distance is summed in one fixed order and ties go to the earlier row, so batching changes nothing."""
+    found, distances = np.full((len(queries), count), -1), np.full((len(queries), count), np.inf)
+    squares = np.empty(points.shape[1], np.float32)
+    for row in range(len(queries)):
+        squares[:] = 0
+        for column in range(len(points)):
+            value, others = queries[row, column], points[column]
+            for other in range(len(squares)):
+                squares[other] += (others[other] - value) * (others[other] - value)
+        furthest = np.inf
+        for other in range(len(squares)):
+            if squares[other] < furthest and groups[other] != query_groups[row]:
+                rank = count - 1
+                while rank > 0 and distances[row, rank - 1] > squares[other]:
+                    found[row, rank], distances[row, rank] = found[row, rank - 1], distances[row, rank - 1]
+                    rank -= 1
+                found[row, rank], distances[row, rank] = other, squares[other]
+                furthest = distances[row, count - 1]
+    return found, distances

@@ -1,0 +1,55 @@
+"""The forest's trees as learners: a two-class forest, and a single tree for any number of classes."""
+
+import numpy as np
+
+from pu_spark.core.draws import stream, uniform
+from pu_spark.core.storable import storable
+from pu_spark.forest.bags import Membership, multipliers
+from pu_spark.forest.trees import Forest, Growth
+from pu_spark.learners.inputs import Inputs, two_classes
+
+_TREES, _BAG_RATE = 100, 0.5
+_GROWTHS = Growth(graded=True, min_leaf=10), Growth(graded=True, min_leaf=5, extra=True, feature_share=0.5)
+
+
+@storable
+class ForestClassifier:
+    forest: Forest
+    share: float  # of class 1 in the bags; it counts as one more tree, so that no row's log-odds are infinite
+
+    def margins(self, inputs: Inputs) -> np.ndarray:
+        barred = Membership.of(inputs.batch.groups, _BAG_RATE) if inputs.learned_from else None
+        sums, trees = self.forest.positive_votes(inputs.binned, barred)
+        return two_classes(np.log((sums + self.share) / (trees - sums + 1 - self.share)))
+
+
+def forest(inputs: Inputs, weights: np.ndarray, seed: int) -> ForestClassifier:
+    """A row enters bags in proportion to its weight, and each time with a class drawn by its two weights."""
+    batch, totals = inputs.batch, weights.sum(axis=1)
+    membership, multiplier = (
+        Membership.of(batch.groups, _BAG_RATE * totals / totals.max()),
+        multipliers(np.arange(_TREES), seed),
+    )
+    chance = weights[:, 1] / np.maximum(totals, 1e-300)
+    is_soft, trees = ((chance > 0) & (chance < 1)).any(), []
+    for tree in range(_TREES):
+        labels = uniform(batch.keys, "class", tree) < chance if is_soft else chance > 0
+        rows = np.flatnonzero(membership.in_bag(multiplier[tree]))
+        trees.append(_GROWTHS[tree % 2].tree(inputs.binned, labels, rows, stream("tree", seed, tree)))
+    share = float(np.clip(weights[:, 1].sum() / totals.sum(), 1e-6, 1 - 1e-6))
+    return ForestClassifier(Forest.of(trees, multiplier, inputs.binned.width, _GROWTHS[0]), share)
+
+
+@storable
+class TreeClassifier:
+    forest: Forest
+
+    def margins(self, inputs: Inputs) -> np.ndarray:
+        return self.forest.class_votes(inputs.binned)
+
+
+def tree(inputs: Inputs, weights: np.ndarray, seed: int) -> TreeClassifier:
+    """Leaves of five rows stand in for C4.5's pruning."""
+    growth = Growth(weights.shape[1], min_leaf=5, feature_share=1)
+    nodes = growth.tree(inputs.binned, weights.argmax(axis=1), np.flatnonzero(weights.any(axis=1)), seed)
+    return TreeClassifier(Forest.of([nodes], np.ones(1, np.uint32), inputs.binned.width, growth))

@@ -1,0 +1,75 @@
+"""Classifiers of different kinds that judge each row out of sample, and the two filters that poll them once."""
+
+from collections.abc import Sequence
+from typing import ClassVar, Protocol
+
+import numpy as np
+
+from pu_spark.core.batch import Batch
+from pu_spark.core.contracts import Source
+from pu_spark.core.draws import FOLDS, folds, stream
+from pu_spark.core.storable import storable
+from pu_spark.learners.by_fold import ByFold
+from pu_spark.learners.inputs import Inputs, Learner, Views
+from pu_spark.learners.naive_bayes import naive_bayes
+from pu_spark.learners.neighbours import Neighbours
+from pu_spark.methods.noise.base import Decision, NoiseFilter
+from pu_spark.methods.noise.votes import Votes, natural_rates
+
+COMMITTEE_ROWS = 10_000  # every row that 3-NN judges is compared with all of these
+
+
+class Judge(Protocol):
+    def predict(self, inputs: Inputs) -> np.ndarray: ...
+
+
+def committee_inputs(sample: Batch, rows: int = COMMITTEE_ROWS) -> Inputs:
+    """At most about this many rows, in the table's own proportions."""
+    kept = sample.thinned(natural_rates(sample, rows))
+    return Inputs(Views.fit(kept), kept)
+
+
+def cross_fitted(learner: Learner, inputs: Inputs, kept: np.ndarray, classes: int, seed: int) -> ByFold:
+    weights, own = np.eye(classes)[inputs.batch.labels] * kept[:, None], folds(inputs.batch.groups)
+    return ByFold(
+        [learner(inputs, weights * (own != fold)[:, None], stream(seed, fold)) for fold in range(FOLDS)], classes
+    )
+
+
+def outvoted(judges: Sequence[Judge], inputs: Inputs, needed: int, against: np.ndarray | None = None) -> np.ndarray:
+    """Whether `needed` votes go against each label. A judge sees only undecided rows, so the slowest goes last."""
+    against = np.zeros(len(inputs), int) if against is None else against.astype(int)
+    for polled, judge in enumerate(judges):
+        undecided = (against < needed) & (against + len(judges) - polled >= needed)
+        against[undecided] += judge.predict(inputs.take(undecided)) != inputs.batch.labels[undecided]
+    return against >= needed
+
+
+@storable
+class Committee:
+    views: Views
+    judges: list[Judge]  # beside the forest
+    needed: int
+
+    def flags(self, votes: Votes) -> np.ndarray:
+        return outvoted(self.judges, Inputs(self.views, votes.batch), self.needed, votes.margin > 0)
+
+
+class MVF(NoiseFilter):
+    """Majority vote filter: flags a row that two of 3-NN, naive Bayes and the forest get wrong."""
+
+    name: ClassVar[str] = "mvf"
+    needed: ClassVar[int] = 2
+
+    def decide(self, source: Source, votes: Votes) -> Decision:
+        inputs = committee_inputs(votes.batch)
+        everyone = np.ones(len(inputs), bool)
+        bayes = cross_fitted(naive_bayes, inputs, everyone, len(source.classes), source.seed)
+        return Committee(inputs.views, [bayes, Neighbours.of(inputs, everyone)], self.needed)
+
+
+class CVF(MVF):
+    """Consensus vote filter: flags a row that 3-NN, naive Bayes and the forest all get wrong."""
+
+    name: ClassVar[str] = "cvf"
+    needed: ClassVar[int] = 3

@@ -1,0 +1,48 @@
+"""The guard, without which a filter removes most of a clean rare class."""
+
+from typing import Self
+
+import numpy as np
+
+from pu_spark.core.storable import storable
+from pu_spark.estimates.ranking import share_below
+from pu_spark.methods.noise.votes import Votes
+
+# A class is in doubt when its label wins the vote in less than this share of its rows.
+_LEAST_RECALL = 0.3
+# It is then judged only if the forest is right about it where it is surest, and its losing rows are like others.
+_LEAST_PRECISION, _MOST_SEPARATION = 0.5, 0.58
+
+
+@storable
+class Guard:
+    typical: np.ndarray  # each class's mean share of the vote among the rows that carry its label
+    judged: np.ndarray  # for each class, whether its rows may be flagged at all
+
+    @classmethod
+    def fit(cls, votes: Votes) -> Self:
+        labels, classes = votes.batch.labels, votes.shares.shape[1]
+        rows = np.maximum(np.bincount(labels, minlength=classes), 1)
+        recall = np.bincount(labels, votes.margin <= 0, classes) / rows
+        judged = [recall[label] >= _LEAST_RECALL or _is_diluted(votes, label) for label in range(classes)]
+        return cls(np.bincount(labels, votes.confidence, classes) / rows, np.array(judged))
+
+    def allows(self, votes: Votes) -> np.ndarray:
+        """The label lost the vote, and some other class got as much of it as that class's own rows do."""
+        convincing = (votes.of_others >= self.typical - 1e-12).any(axis=1)
+        return self.judged[votes.batch.labels] & (votes.margin > 0) & convincing
+
+
+def _is_diluted(votes: Votes, label: int) -> bool:
+    """Whether a class that mostly loses the vote is a real one swamped by wrong labels, and not just hard to learn.
+
+    Wrong labels fall at random, so the rows that carry them get no more votes for the class than other rows
+    do. Hard rows of the class get somewhat more. And a real class has a core that the forest gets right.
+    """
+    own, share, weights = votes.batch.labels == label, votes.shares[:, label], votes.batch.weights
+    wins = votes.winner == label
+    if (own & wins).sum() < 10 or not (~own & ~wins).any():
+        return False
+    precision = weights[own & wins].sum() / weights[wins].sum()
+    separation = share_below(share[own & ~wins], np.sort(share[~own & ~wins])).mean()
+    return bool(precision >= _LEAST_PRECISION and separation <= _MOST_SEPARATION)

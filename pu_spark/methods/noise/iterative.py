@@ -1,0 +1,134 @@
+"""Filters that remove suspects and look again: IPF, and INFFC after Sáez et al. (2016)."""
+
+from collections.abc import Callable
+from typing import ClassVar, Protocol
+
+import numpy as np
+from pydantic import Field
+
+from pu_spark.core.contracts import Source
+from pu_spark.core.draws import FOLDS, folds, stream
+from pu_spark.core.storable import storable
+from pu_spark.learners.inputs import Classifier, Inputs, Views
+from pu_spark.learners.linear import logistic
+from pu_spark.learners.neighbours import Neighbours
+from pu_spark.learners.trees import tree
+from pu_spark.methods.noise.base import Decision, NoiseFilter
+from pu_spark.methods.noise.committee import COMMITTEE_ROWS, Judge, committee_inputs, cross_fitted, outvoted
+from pu_spark.methods.noise.votes import Votes
+
+_QUIET_SHARE, _QUIET_ROUNDS = 0.01, 3
+_NEIGHBOURS = 5
+
+
+class Round(Protocol):
+    def removes(self, inputs: Inputs) -> np.ndarray: ...
+
+
+# Fits a round on the rows that are kept so far, from the number of classes and a seed.
+RoundFitter = Callable[[Inputs, np.ndarray, int, int], Round]
+
+
+@storable
+class Rounds:
+    views: Views
+    rounds: list[Round]
+
+    def flags(self, votes: Votes) -> np.ndarray:
+        inputs, removed = Inputs(self.views, votes.batch), np.zeros(len(votes.batch), bool)
+        for round_ in self.rounds:
+            removed[~removed] = round_.removes(inputs.take(~removed))
+        return removed
+
+
+def _iterate(inputs: Inputs, fit_round: RoundFitter, classes: int, seed: int, limit: int) -> tuple[list[Round], bool]:
+    """The rounds, and whether they ended because three in a row removed under 1% of the rows."""
+    kept, rounds, quiet = np.ones(len(inputs), bool), [], 0
+    for number in range(limit):
+        rounds.append(fit_round(inputs, kept, classes, stream(seed, number)))
+        removed = rounds[-1].removes(inputs.take(kept))
+        kept[kept] = ~removed
+        quiet = quiet + 1 if removed.sum() < _QUIET_SHARE * len(inputs) else 0
+        if quiet == _QUIET_ROUNDS or not kept.any():
+            return rounds, True
+    return rounds, False
+
+
+class _Iterative(NoiseFilter):
+    rows: ClassVar[int]
+    fit_round: ClassVar[RoundFitter]
+
+    max_rounds: int = Field(20, ge=1, le=100)
+    """Most rounds of removing suspects and refitting."""
+
+    def decide(self, source: Source, votes: Votes) -> Decision:
+        inputs = committee_inputs(votes.batch, self.rows)
+        arguments = inputs, type(self).fit_round, len(source.classes), source.seed, self.max_rounds
+        ((rounds, settled),) = source.map(lambda _: _iterate(*arguments), 1)
+        if not settled:
+            source.warn(f"{self.name} stopped at its limit of {self.max_rounds} rounds, before it settled.")
+        return Rounds(inputs.views, rounds)
+
+
+@storable
+class Partitions:
+    trees: list[Classifier]
+
+    def removes(self, inputs: Inputs) -> np.ndarray:
+        """The tree of a row's own partition counts as right, so that unsampled rows are judged like sampled ones."""
+        wrong = np.column_stack([each.margins(inputs).argmax(axis=1) != inputs.batch.labels for each in self.trees])
+        return (wrong & (folds(inputs.batch.groups)[:, None] != np.arange(FOLDS))).sum(axis=1) > FOLDS / 2
+
+
+def _partition_round(inputs: Inputs, kept: np.ndarray, classes: int, seed: int) -> Round:
+    weights, own = np.eye(classes)[inputs.batch.labels], folds(inputs.batch.groups)
+    return Partitions(
+        [tree(inputs, weights * (kept & (own == fold))[:, None], stream(seed, fold)) for fold in range(FOLDS)]
+    )
+
+
+class IPF(_Iterative):
+    """Iterative partitioning: flags a row that most of 5 trees, each from one partition, get wrong; then repeats."""
+
+    name: ClassVar[str] = "ipf"
+    rows: ClassVar[int] = 100_000
+    fit_round: ClassVar[RoundFitter] = _partition_round
+
+
+@storable
+class Fusion:
+    judges: list[Judge]
+    neighbours: Neighbours
+    say: np.ndarray  # of each neighbour: how clean its own surroundings are, and how far it can be trusted
+
+    def removes(self, inputs: Inputs) -> np.ndarray:
+        """A suspect goes when its noise score is above 0: neighbours of other classes outweigh those of its own."""
+        removed = outvoted(self.judges, inputs, 2)
+        near, _ = self.neighbours.nearest(inputs.take(removed), _NEIGHBOURS)
+        sides = np.where(self.neighbours.labels[near] == inputs.batch.labels[removed, None], -1, 1)
+        removed[removed] = (np.append(self.say, 0)[near] * sides).sum(axis=1) > 0
+        return removed
+
+
+def _fusion_round(inputs: Inputs, kept: np.ndarray, classes: int, seed: int) -> Round:
+    def judges_of(rows: np.ndarray) -> list[Judge]:
+        return [
+            *(cross_fitted(each, inputs, rows, classes, seed) for each in (tree, logistic)),
+            Neighbours.of(inputs, rows),
+        ]
+
+    judges = judges_of(kept & ~outvoted(judges_of(kept), inputs, 2))
+    neighbours, current = Neighbours.of(inputs, kept), inputs.take(kept)
+    suspect, near = outvoted(judges, current, 2), neighbours.nearest(current, _NEIGHBOURS)[0]
+    suspect_neighbours = np.append(suspect, False)[near].sum(axis=1)
+    clean = (_NEIGHBOURS + np.where(suspect, 1, -1) * (suspect_neighbours - _NEIGHBOURS)) / (2 * _NEIGHBOURS)
+    times_near_a_suspect = np.bincount(near[suspect].ravel() + 1, minlength=len(current) + 1)[1:]
+    return Fusion(judges, neighbours, clean / np.sqrt(1 + times_near_a_suspect**2))
+
+
+class INFFC(_Iterative):
+    """Flags a row that a tree, 3-NN and logistic regression get wrong and its neighbours oppose; then repeats."""
+
+    name: ClassVar[str] = "inffc"
+    rows: ClassVar[int] = COMMITTEE_ROWS // 2
+    fit_round: ClassVar[RoundFitter] = _fusion_round

@@ -1,0 +1,54 @@
+"""The recommended filter: it estimates how much noise there is, and flags that much."""
+
+from typing import ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from pu_spark.core.contracts import Metric, Source
+from pu_spark.core.storable import storable
+from pu_spark.forest.trees import Growth
+from pu_spark.methods.noise.base import Decision, NoiseFilter
+from pu_spark.methods.noise.votes import Votes
+
+
+@storable
+class WidestMargins:
+    least_margin: np.ndarray  # for each class that can win the vote
+    noise_rate: float
+
+    def flags(self, votes: Votes) -> np.ndarray:
+        return votes.margin >= self.least_margin[votes.winner]
+
+    def metrics(self) -> list[Metric]:
+        return [Metric("noise_rate_ceiling", self.noise_rate)]
+
+
+class LabelNoise(NoiseFilter):
+    """Recommended. Estimates each class's noise rate where the forest is surest, and flags that share of it."""
+
+    name: ClassVar[str] = "label_noise"
+
+    surest: float = Field(0.25, gt=0, le=1)
+    """Share of each predicted class, surest first, whose disagreeing labels estimate its noise rate."""
+
+    def growths(self, classes: int) -> list[Growth]:
+        smooth = Growth(classes, min_leaf=3), Growth(classes, min_leaf=3, extra=True, feature_share=0.5)
+        return [smooth[tree % 2] for tree in range(self.trees)]
+
+    def decide(self, source: Source, votes: Votes) -> Decision:
+        least_margin, wrong_rows = np.full(len(source.classes), np.inf), 0.0
+        for label in np.unique(votes.winner):
+            rows = votes.winner == label
+            share, margin, weights = votes.shares[rows, label], votes.margin[rows], votes.batch.weights[rows]
+            surest = share >= _top(share, weights, self.surest)
+            noise_rate = np.average(margin[surest] > 0, weights=weights[surest])
+            if noise_rate > 0:
+                least_margin[label] = max(_top(margin, weights, noise_rate), 1e-9)
+            wrong_rows += noise_rate * weights.sum()
+        return WidestMargins(least_margin, float(wrong_rows / votes.batch.weights.sum()))
+
+
+def _top(values: np.ndarray, weights: np.ndarray, share: float) -> float:
+    """The lowest of the values that make up this top share."""
+    return -np.quantile(-values, share, weights=weights, method="inverted_cdf")

@@ -1,0 +1,48 @@
+"""Runs a whole procedure once for each fold, without that fold, so that every row's score is held out."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from pu_spark.core.batch import Batch
+from pu_spark.core.contracts import Result, Source
+from pu_spark.core.draws import FOLDS, folds
+from pu_spark.core.errors import InputError
+from pu_spark.core.storable import storable
+from pu_spark.learners.by_fold import ByFold
+from pu_spark.learners.inputs import Inputs, Views, log_odds
+from pu_spark.methods.pu.base import Ranking
+
+# A loop refits many times, so it learns from at most about this many rows of U and of P.
+_MOST_ROWS = np.array([40_000, 10_000])
+
+
+def for_each_fold(
+    source: Source, sample: Batch, procedure: Callable[[Inputs, int], Result]
+) -> tuple[Views, list[Result]]:
+    """`procedure` gets the rows outside a fold, and the fold. The folds run as parallel tasks."""
+    rows = sample.thinned(_MOST_ROWS / np.bincount(sample.labels))
+    own = folds(rows.groups)
+    if len(np.unique(own[rows.labels == 0])) < 2:
+        raise InputError(
+            "The unlabeled rows are too few, or in too few groups, to hold some out and learn from the rest."
+        )
+    views = Views.fit(rows)
+    return views, source.map(
+        lambda fold: procedure(Inputs(views, rows.take(own != fold), learned_from=True), fold), FOLDS
+    )
+
+
+def held_out_ranking(scores: np.ndarray, reliable_negative: np.ndarray | None = None) -> Ranking:
+    return Ranking(scores, np.ones(len(scores), np.int32), scores, reliable_negative)
+
+
+@storable
+class CrossFitted:
+    """Scores are log-odds, or margins."""
+
+    views: Views
+    classifier: ByFold
+
+    def rank(self, batch: Batch) -> Ranking:
+        return held_out_ranking(log_odds(self.classifier, Inputs(self.views, batch)))
