@@ -12,7 +12,7 @@ from pu_spark.core.errors import InputError, listing
 from pu_spark.core.storable import storable
 from pu_spark.forest.trees import Growth
 from pu_spark.methods.noise.guard import Guard
-from pu_spark.methods.noise.votes import Voters, Votes
+from pu_spark.methods.noise.votes import Electorate, Voters, Votes
 
 _FEWEST_ROWS = 20
 
@@ -28,13 +28,13 @@ class NoiseModel(Model):
     outputs: ClassVar[tuple[Output, ...]] = (
         Output("given_label", "class", "The label in the input"),
         Output("suggested_label", "class", "For a flagged row, the best other class; else the class that won the vote"),
-        Output("label_confidence", "double", "Share of the out-of-bag trees that vote for the given label"),
+        Output("label_confidence", "double", "Share of the out-of-sample vote that the given label gets"),
         Output("is_label_issue", "boolean", "True when the filter doubts the given label"),
         Output("votes", "int", "How many out-of-bag trees voted"),
     )
     counted: ClassVar[tuple[str, ...]] = ("given_label", "is_label_issue")
 
-    voters: Voters
+    voters: Electorate
     decision: Decision
     guard: Guard | None
 
@@ -86,8 +86,14 @@ class NoiseFilter(Method):
     def decide(self, source: Source, votes: Votes) -> Decision:
         """Learn the rule from the sample's votes."""
 
-    def growths(self, classes: int) -> list[Growth]:
-        return [Growth(classes)] * self.trees
+    def poll(self, source: Source, sample: Batch) -> tuple[Electorate, Votes]:
+        """The voters, and their votes on the sample."""
+        return self.poll_forest(source, sample, [Growth(len(source.classes))])
+
+    def poll_forest(self, source: Source, sample: Batch, kinds: list[Growth]) -> tuple[Voters, Votes]:
+        voters = Voters.fit(source, sample, [kinds[tree % len(kinds)] for tree in range(self.trees)], self.bag_rows)
+        votes = voters.votes(sample)
+        return voters, votes.take(votes.trees > 0)
 
     def fit(self, source: Source) -> tuple[Model, list[Metric]]:
         return self.fit_on(source, source.sample())
@@ -95,11 +101,9 @@ class NoiseFilter(Method):
     def fit_on(self, source: Source, sample: Batch) -> tuple[NoiseModel, list[Metric]]:
         if len(sample) < _FEWEST_ROWS:
             raise InputError(f"The table has {len(sample)} labelled rows, and a filter needs at least {_FEWEST_ROWS}.")
-        voters = Voters.fit(source, sample, self.growths(len(source.classes)), self.bag_rows)
-        votes = voters.votes(sample)
-        return self.model_from(source, voters, votes.take(votes.trees > 0))
+        return self.model_from(source, *self.poll(source, sample))
 
-    def model_from(self, source: Source, voters: Voters, votes: Votes) -> tuple[NoiseModel, list[Metric]]:
+    def model_from(self, source: Source, voters: Electorate, votes: Votes) -> tuple[NoiseModel, list[Metric]]:
         guard = Guard.fit(votes) if self.guard else None
         if guard is not None and not guard.judged.all():
             source.warn(

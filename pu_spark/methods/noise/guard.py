@@ -8,8 +8,9 @@ from pu_spark.core.storable import storable
 from pu_spark.estimates.ranking import share_below
 from pu_spark.methods.noise.votes import Votes
 
-# A class is in doubt when its label wins the vote in less than this share of its rows.
-_LEAST_RECALL = 0.3
+# A class is in doubt when it is both small and hard: its share of the table, and the share of its rows in
+# which its label wins the vote, add up to less than this.
+_LEAST_STANDING = 0.4
 # It is then judged only if the forest is right about it where it is surest, and its losing rows are like others.
 _LEAST_PRECISION, _MOST_SEPARATION = 0.5, 0.58
 
@@ -24,7 +25,8 @@ class Guard:
         labels, classes = votes.batch.labels, votes.shares.shape[1]
         rows = np.maximum(np.bincount(labels, minlength=classes), 1)
         recall = np.bincount(labels, votes.margin <= 0, classes) / rows
-        judged = [recall[label] >= _LEAST_RECALL or _is_diluted(votes, label) for label in range(classes)]
+        standing = recall + np.bincount(labels, votes.batch.weights, classes) / votes.batch.weights.sum()
+        judged = [standing[label] >= _LEAST_STANDING or _is_diluted(votes, label) for label in range(classes)]
         return cls(np.bincount(labels, votes.confidence, classes) / rows, np.array(judged))
 
     def allows(self, votes: Votes) -> np.ndarray:

@@ -5,11 +5,38 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
+from pu_spark.core.batch import Batch
 from pu_spark.core.contracts import Metric, Source
 from pu_spark.core.storable import storable
 from pu_spark.forest.trees import Growth
+from pu_spark.learners.inputs import Classifier, Inputs, Views
+from pu_spark.learners.linear import logistic
 from pu_spark.methods.noise.base import Decision, NoiseFilter
-from pu_spark.methods.noise.votes import Votes
+from pu_spark.methods.noise.committee import committee_inputs, cross_fitted
+from pu_spark.methods.noise.votes import Electorate, Voters, Votes
+
+
+def _chances(classifier: Classifier, inputs: Inputs) -> np.ndarray:
+    margins = classifier.margins(inputs)
+    odds = np.exp(margins - margins.max(axis=1, keepdims=True))
+    return odds / odds.sum(axis=1, keepdims=True)
+
+
+@storable
+class Blend:
+    voters: Voters
+    views: Views
+    linear: Classifier
+    linear_weight: float
+
+    def mixed(self, votes: Votes, chances: np.ndarray) -> Votes:
+        # Rounded, so that the last bits of a matrix product cannot move a row across a threshold.
+        return Votes(
+            votes.batch, np.round(votes.shares + self.linear_weight * (chances - votes.shares), 10), votes.trees
+        )
+
+    def votes(self, batch: Batch) -> Votes:
+        return self.mixed(self.voters.votes(batch), _chances(self.linear, Inputs(self.views, batch)))
 
 
 @storable
@@ -32,9 +59,18 @@ class LabelNoise(NoiseFilter):
     surest: float = Field(0.25, gt=0, le=1)
     """Share of each predicted class, surest first, whose disagreeing labels estimate its noise rate."""
 
-    def growths(self, classes: int) -> list[Growth]:
-        smooth = Growth(classes, min_leaf=3), Growth(classes, min_leaf=3, extra=True, feature_share=0.5)
-        return [smooth[tree % 2] for tree in range(self.trees)]
+    def poll(self, source: Source, sample: Batch) -> tuple[Electorate, Votes]:
+        """Smoother trees, and logistic regression at the weight that fits the held-out labels best."""
+        classes = len(source.classes)
+        smooth = [Growth(classes, min_leaf=3), Growth(classes, min_leaf=3, extra=True, feature_share=0.5)]
+        voters, votes = self.poll_forest(source, sample, smooth)
+        inputs, seed = committee_inputs(sample), source.seed
+        (linear,) = source.map(lambda _: cross_fitted(logistic, inputs, np.ones(len(inputs), bool), classes, seed), 1)
+        chances = _chances(linear, Inputs(inputs.views, votes.batch))
+        shift, error = chances - votes.shares, np.eye(classes)[votes.batch.labels] - votes.shares
+        along, length = (votes.batch.weights @ (shift * side).sum(axis=1) for side in (error, shift))
+        blend = Blend(voters, inputs.views, linear, float(np.clip(along / max(length, 1e-12), 0, 1)))
+        return blend, blend.mixed(votes, chances)
 
     def decide(self, source: Source, votes: Votes) -> Decision:
         least_margin, wrong_rows = np.full(len(source.classes), np.inf), 0.0

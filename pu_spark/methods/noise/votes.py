@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -56,6 +56,10 @@ class Votes:
 
     def take(self, rows: np.ndarray) -> "Votes":
         return Votes(self.batch.take(rows), self.shares[rows], self.trees[rows])
+
+
+class Electorate(Protocol):
+    def votes(self, batch: Batch) -> Votes: ...
 
 
 @storable
