@@ -16,7 +16,11 @@ from sklearn.metrics import f1_score
 import pu_spark as pu
 from benchmarks.datasets import hide, read
 from benchmarks.measure import show
+from pu_spark.core.batch import Batch
+from pu_spark.engines.pandas_table import PandasTable
+from pu_spark.engines.reading import Reading
 from pu_spark.engines.table import MIN_POSITIVES
+from pu_spark.learners.inputs import Inputs, Views, log_odds
 
 SETS = [
     "balance_scale",
@@ -30,14 +34,15 @@ SETS = [
     "wdbc",
     "wholesale",
 ]
-# The paper's methods decide by their own classifier, and its spies set the threshold at their lowest score.
-OWN = {"threshold": "classifier"}
-METHODS = {name: {"name": name, **OWN} for name in ("basic_pu", "nbst", "pruning", "spyst")} | {
-    "spy": {"name": "spy", "spy_quantile": 0, **OWN},
-    "ispyst": {"name": "ispyst", "clusters": 2, **OWN},
-    "ispyst, defaults": "ispyst",
-    "pu_bagging, defaults": "pu_bagging",
-}
+PAPER = [pu.BasicPU(), pu.NBST(), pu.Pruning(), pu.Spy(spy_quantile=0), pu.SpyST(), pu.ISpyST(clusters=2)]
+DEFAULTS = ["ispyst", "pu_bagging"]
+
+
+def as_in_the_paper(method: pu.TwoStep, train: Batch, test: Batch, seed: int) -> np.ndarray:
+    """One fit on the whole training split, with no folds, and the classifier's own decision."""
+    inputs = Inputs(Views.fit(train), train)
+    classifier = method.second_step(inputs, method.finder(inputs, seed), None, seed).classifier
+    return log_odds(classifier, Inputs(inputs.views, test)) > 0
 
 
 def trial(path: Path, second_class: bool, seed: int) -> list[dict]:
@@ -49,19 +54,23 @@ def trial(path: Path, second_class: bool, seed: int) -> list[dict]:
     random = np.random.default_rng([seed, second_class])
     train, test = np.split(random.permutation(len(truth)), [round(0.8 * len(truth))])
     known = hide(truth[train], max(0.2, MIN_POSITIVES / truth[train].sum()), random)
-    rows = []
-    for name, method in METHODS.items():
-        model = pu.fit(features.iloc[train].assign(known=known), method, id="row", label="known", seed=seed)
-        called = model.score(features.iloc[test]).is_predicted_positive.to_numpy()
-        rows.append(
-            {
-                "method": name,
-                "seed": seed,
-                "accuracy": np.mean(called == truth[test]),
-                "F1": f1_score(truth[test], called),
-            }
+    training, testing = features.iloc[train].assign(known=known), features.iloc[test].assign(known=truth[test])
+    reading = Reading(id="row", label="known", seed=seed)
+    table = PandasTable(training, reading, "pu")
+    held = PandasTable(testing, reading, "pu", encoder=table.encoder).sample()
+    verdicts = {
+        method.name: (as_in_the_paper(method, table.sample(), held, seed), held.labels == 1) for method in PAPER
+    }
+    for name in DEFAULTS:
+        model = pu.fit(training, name, id="row", label="known", seed=seed)
+        verdicts[f"{name}, as shipped"] = (
+            model.score(testing.drop(columns="known")).is_predicted_positive.to_numpy(),
+            truth[test],
         )
-    return rows
+    return [
+        {"method": name, "seed": seed, "accuracy": np.mean(called == true), "F1": f1_score(true, called)}
+        for name, (called, true) in verdicts.items()
+    ]
 
 
 def main() -> None:

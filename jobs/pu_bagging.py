@@ -1,8 +1,6 @@
-"""Rank hidden positives: spark-submit --properties-file conf/spark.conf jobs/pu_bagging.py CONFIG --date DATE"""
+"""spark-submit --properties-file conf/spark.conf jobs/pu_bagging.py CONFIG --date YYYY-MM-DD"""
 
-import sys
-
-from pu_spark.cli import main
+from pu_spark.cli import submit
 
 if __name__ == "__main__":
-    main(["run", *sys.argv[1:]])
+    submit("pu_bagging")

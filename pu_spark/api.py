@@ -2,7 +2,7 @@
 
 import datetime
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -31,7 +31,7 @@ def fit(
 
     `positives` is a list of ids, a frame or a path. `where` is a SQL condition, for Spark frames.
     """
-    chosen = method_from(method)
+    chosen, positives = method_from(method), list(positives) if isinstance(positives, Iterator) else positives
     return FittedModel(Fit.of(chosen, checked_table(frame, [chosen], positives, where, keys)), positives)
 
 
@@ -58,11 +58,12 @@ def checked_table(
         from pu_spark.store.inputs import filtered
 
         frame = filtered(frame, where, None)
-    table = table_of(frame, reading, methods[0].task, positives, own_rows=True)
+    table = table_of(frame, reading, methods[0].task, positives, own_rows=where is None)
     for method in methods:
         table.check_outputs([output.name for output in method.model_type.outputs])
-        method.check(table)
     table.check()
+    for method in methods:
+        method.check(table)
     return table
 
 

@@ -12,6 +12,7 @@ import typer
 
 from pu_spark import terminal
 from pu_spark.core.errors import InputError, SetupError
+from pu_spark.store.locations import without_secrets
 
 app = typer.Typer(
     help="Rank hidden positives and find wrong labels with Spark, into Delta tables.",
@@ -62,13 +63,21 @@ def check(
 
 @app.command()
 def run(
-    config: ConfigPath, date: Date = None, model: StoredModel = None, changes: Changes = None, replace: Replace = False
+    context: typer.Context,
+    config: ConfigPath,
+    date: Date = None,
+    model: StoredModel = None,
+    changes: Changes = None,
+    replace: Replace = False,
 ) -> None:
     """Fit, score every row, and write the Delta tables."""
     from pu_spark.config import load_config, parse_date
     from pu_spark.pipeline import prepared
 
-    with terminal.progress(), prepared(load_config(config, changes or []), parse_date(date), model, replace) as job:
+    with (
+        terminal.progress(),
+        prepared(load_config(config, changes or [], context.obj), parse_date(date), model, replace) as job,
+    ):
         result = job.execute()
     terminal.print_summary(result)
 
@@ -110,18 +119,22 @@ def methods(name: Annotated[str | None, typer.Argument(help="Show this method al
         out.print()
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
+def submit(method: str) -> None:
+    """`run`, for an entry file of spark-submit. `method` applies where the config names none."""
+    main(["run", *sys.argv[1:]], method)
+
+
+def main(arguments: Sequence[str] | None = None, method: str | None = None) -> None:
     # PySpark logs a failed query as JSON with the JVM's stack, even when the error is handled.
     for noisy in ("SQLQueryContextLogger", "DataFrameQueryContextLogger", "py4j"):
         logging.getLogger(noisy).disabled = True
     try:
-        app(arguments, prog_name="pu-spark")
+        app(arguments, prog_name="pu-spark", obj=method)
     except (InputError, SetupError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(f"Error: {without_secrets(str(error))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
     except Exception as error:
         from pu_spark.store.inputs import first_line
-        from pu_spark.store.locations import without_secrets
 
         if os.environ.get("PU_SPARK_DEBUG"):
             print(without_secrets(traceback.format_exc()), file=sys.stderr)

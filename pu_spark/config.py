@@ -18,9 +18,16 @@ from pu_spark.methods import DEFAULT_METHOD, method_from
 Location = Annotated[
     str, BeforeValidator(lambda value: os.fspath(value) if isinstance(value, Path) else value), Field(min_length=1)
 ]
-SparkValue = Annotated[
-    str, BeforeValidator(lambda value: str(value).lower() if isinstance(value, bool) else str(value))
-]
+
+
+def _spark_settings(settings: Any) -> Any:
+    for key, value in settings.items() if isinstance(settings, dict) else []:
+        if not str(key).startswith("spark.") or not isinstance(value, str | int | float):
+            raise InputError(
+                f"'{key}' is not a Spark setting. Give full names and plain values: `spark.driver.memory: 4g`."
+            )
+        settings = settings | {key: str(value).lower() if isinstance(value, bool) else str(value)}
+    return settings
 
 
 class Config(Reading):
@@ -31,7 +38,7 @@ class Config(Reading):
     method: Annotated[Method, BeforeValidator(method_from), PlainSerializer(Method.describe)] = Field(
         default_factory=lambda: method_from(DEFAULT_METHOD)
     )
-    spark: dict[str, SparkValue] = Field(default_factory=dict)
+    spark: Annotated[dict[str, str], BeforeValidator(_spark_settings)] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _needs_labels(self) -> Self:
@@ -62,8 +69,13 @@ def parse_yaml(text: str | bytes, origin: str) -> Any:
         raise InputError(f"{origin} is not valid UTF-8 YAML: {str(error).splitlines()[0]}") from None
 
 
-def load_config(source: str | os.PathLike[str] | Mapping[str, Any], changes: Iterable[str] = ()) -> Config:
-    """`source` is a YAML file or a mapping. Each change is `key=value`, such as `method.trees=100`."""
+def load_config(
+    source: str | os.PathLike[str] | Mapping[str, Any], changes: Iterable[str] = (), method: str | None = None
+) -> Config:
+    """`source` is a YAML file or a mapping. Each change is `key=value`, such as `method.trees=100`.
+
+    `method` applies where the config names none.
+    """
     values: Any = source
     if not isinstance(source, Mapping):
         try:
@@ -82,6 +94,8 @@ def load_config(source: str | os.PathLike[str] | Mapping[str, Any], changes: Ite
         else:
             is_text = key in ("where", "input", "output", "positives", "label") and text not in ("", "null")
             values = _with(values, key.split("."), text if is_text else parse_yaml(text, f"--set {key}"))
+    if method and isinstance(chosen := values.get("method") or {}, dict):
+        values["method"] = {"name": method, **chosen}
     return Config(**{key: value for key, value in values.items() if value is not None})
 
 

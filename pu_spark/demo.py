@@ -11,11 +11,16 @@ from pu_spark.config import load_config, parse_date
 from pu_spark.core.errors import InputError
 
 _ROWS, _FRAUD_SHARE, _CONFIRMED_SHARE, _SHOWN = 20_000, 0.03, 0.3, 10
+_URGENT = ["Urgent: raise my limit", "Card declined again, urgent", "Change my phone number now"]
+_ORDINARY = ["", "Where is my order?", "Please change my address", "Thanks, my card arrived", "Refund for a late order"]
 _MARK = "# Written by `pu-spark demo`. The accounts are synthetic.\n"
 
 
 def synthetic_accounts(rows: int = _ROWS, seed: int = 0) -> pd.DataFrame:
-    """Two kinds of fraud: new accounts that test cards, and taken-over accounts that spend at night."""
+    """Two kinds of fraud: new accounts that test cards, and taken-over accounts that spend at night.
+
+    `segment` follows from amount and age, but is wrong in about 2% of the rows.
+    """
     random = np.random.default_rng(seed)
     fraud = random.random(rows) < _FRAUD_SHARE
     tester = fraud & (random.random(rows) < 0.5)
@@ -24,23 +29,25 @@ def synthetic_accounts(rows: int = _ROWS, seed: int = 0) -> pd.DataFrame:
     countries = np.array(["DE", "FR", "GB", "US", "BR", "JP"])
     home = random.choice(countries, rows)
     abroad = random.random(rows) < np.where(takeover, 0.6, 0.08)
+    emulated = random.random(rows) < np.where(tester, 0.4, 0.02)
+    unscored = random.random(rows) < np.where(tester, 0.5, 0.1)
+    amount = random.lognormal(np.select([tester, takeover], [2.4, 4.8], 3.6), 0.8).round(2)
+    segment = np.select([amount > 80, age_days < 180], ["premium", "new"], "standard")
+    mistyped = random.random(rows) < 0.03
+    urgent = random.random(rows) < np.where(fraud, 0.3, 0.02)
     return pd.DataFrame(
         {
             "account_id": 1_000_000 + random.permutation(rows),
             "account_age_days": age_days,
             "country": home,
             "logs_in_abroad": abroad,
-            "device": np.where(
-                random.random(rows) < np.where(tester, 0.4, 0.02),
-                "emulator",
-                random.choice(["android", "ios", "web"], rows),
-            ),
+            "device": np.where(emulated, "emulator", random.choice(["android", "ios", "web"], rows)),
             "cards_tried": 1 + random.poisson(np.where(tester, 2.5, 0.4)),
-            "mean_amount": random.lognormal(np.select([tester, takeover], [2.4, 4.8], 3.6), 0.8).round(2),
+            "mean_amount": amount,
             "night_share": random.beta(np.where(takeover, 4, 1.5), 6).round(3),
-            "credit_score": np.where(
-                random.random(rows) < np.where(tester, 0.5, 0.1), np.nan, random.normal(680, 60, rows).round()
-            ),
+            "credit_score": np.where(unscored, np.nan, random.normal(680, 60, rows).round()),
+            "last_message": np.where(urgent, random.choice(_URGENT, rows), random.choice(_ORDINARY, rows)),
+            "segment": np.where(mistyped, random.choice(["premium", "new", "standard"], rows), segment),
             "confirmed_fraud": fraud & (random.random(rows) < _CONFIRMED_SHARE),
             "truly_fraud": fraud,
         }
@@ -58,6 +65,7 @@ def write_demo(folder: Path, accounts: pd.DataFrame) -> Path:
         "input": str(folder / "accounts.parquet"),
         "id": "account_id",
         "label": "confirmed_fraud",
+        "text": ["last_message"],
         "output": str(folder / "out"),
     }
     config.write_text(_MARK + yaml.safe_dump(keys, sort_keys=False))

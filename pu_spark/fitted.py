@@ -10,7 +10,7 @@ import pandas as pd
 
 import pu_spark.methods  # noqa: F401  (makes the methods' classes known to the model format)
 from pu_spark.core.contracts import Method, Metric, Model, Task
-from pu_spark.core.errors import InputError
+from pu_spark.core.errors import InputError, listing
 from pu_spark.core.storable import storable
 from pu_spark.engines.pandas_table import PandasTable
 from pu_spark.engines.reading import Reading, Roles
@@ -35,7 +35,11 @@ def table_of(
         raise InputError(f"Expected a pandas or Spark DataFrame, but got {type(frame).__name__}.")
     table = engine(frame, reading, task, listed, **options)
     if own_rows and (whole := table.with_listed_rows()) is not None:
-        return engine(whole, reading, task, listed, **options)
+        rows, table = table.rows, engine(whole, reading, task, listed, **options)
+        if table.rows > rows:
+            table.warn(
+                f"{table.rows - rows:,} positives are not in {table.schema.table}, so their own rows were added."
+            )
     return table
 
 
@@ -55,12 +59,21 @@ class Fit:
     model: Model
     metrics: list[tuple[str, float, float | None, float | None]]
     warnings: list[str]
+    prior: tuple[float | str | None, float | None]
 
     @classmethod
     def of(cls, method: Method, table: Table) -> Self:
         model, metrics = method.fit(table)
         return cls(
-            method.describe(), method.task, table.roles, table.encoder, table.classes, model, [*metrics], table.warnings
+            method.describe(),
+            method.task,
+            table.roles,
+            table.encoder,
+            table.classes,
+            model,
+            [*metrics],
+            table.warnings,
+            table.prior,
         )
 
     @classmethod
@@ -70,9 +83,22 @@ class Fit:
             raise InputError("The stored bytes hold a part of a model, not a whole one.")
         return fit
 
+    def fixed_keys(self) -> dict[str, Any]:
+        """The config keys that were settled in fitting."""
+        roles, (prior, unlabeled_prior) = self.roles, self.prior
+        return {
+            "id": roles.ids,
+            "seed": roles.seed,
+            "group": roles.groups,
+            "prior": prior,
+            "unlabeled_prior": unlabeled_prior,
+        }
+
     def table(self, frame: Any, reading: Reading, positives: Any = None, **options: Any) -> Table:
-        """The model's own seed and groups apply, or the rows that it learned from would not be held out."""
-        reading = reading.model_copy(update={"seed": self.roles.seed, "group": self.roles.groups})
+        """The model's own ids, seed and groups apply, or the rows that it learned from would not be held out."""
+        if sorted(map(str.casefold, reading.id)) != sorted(map(str.casefold, self.roles.ids)):
+            raise InputError(f"The model was fitted with the id {listing(self.roles.ids)}, and can use no other.")
+        reading = reading.model_copy(update=self.fixed_keys())
         return table_of(frame, reading, self.task, positives, encoder=self.encoder, classes=self.classes, **options)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
+from typing import Any
 
 import pandas as pd
 from pyspark.sql import DataFrame, SparkSession
@@ -14,7 +15,7 @@ from pyspark.sql import functions as F
 
 from pu_spark.config import Config
 from pu_spark.core.contracts import Method, Metric
-from pu_spark.core.errors import InputError
+from pu_spark.core.errors import InputError, listing
 from pu_spark.core.stages import Stages
 from pu_spark.engines.session import session
 from pu_spark.fitted import Fit, metrics_frame, table_of
@@ -56,18 +57,30 @@ class Run:
             self.history = self.outputs.succeeded_runs()
             self.model_run_id = self._model_run_id(model) if model else self.id
             self.stored = Fit.from_bytes(self.outputs.model_bytes(self.model_run_id)) if model else None
-            name = locations.without_secrets(config.input)
             if self.stored:
                 self.method, self.model_type = self.stored.method["name"], type(self.stored.model)
-                self.table = self.stored.table(frame, config, config.positives, own_rows=True, name=name)
+                self.table = self.stored.table(frame, config, config.positives, **_table_options(config))
+                self._warn_of_ignored_keys(self.stored)
             else:
                 self.method, self.model_type = config.method.name, config.method.model_type
-                self.table = table_of(frame, config, config.method.task, config.positives, own_rows=True, name=name)
-        with stages("check", "Checking the input"):
+                self.table = table_of(frame, config, config.method.task, config.positives, **_table_options(config))
+        with stages("check", "Checking the input"), inputs.blaming_where(config.where):
             self._check_destination()
+            self.table.check(to_fit=not model)
+        with stages("sample", "Sampling"):
+            self.row_counts = {"input": self.table.rows, "sampled": len(self.table.sample())}
             if not model:
                 config.method.check(self.table)
-            self.table.check(to_fit=not model)
+
+    def _warn_of_ignored_keys(self, stored: Fit) -> None:
+        given, fixed = self.config.model_dump(mode="json"), stored.fixed_keys() | {"method": stored.method}
+        keys = [
+            key
+            for key in fixed
+            if key in self.config.model_fields_set - {"id"} and str(given[key]).casefold() != str(fixed[key]).casefold()
+        ]
+        if keys:
+            self.table.warn(f"The stored model keeps its own {listing(keys)}. To change that, run without --model.")
 
     def _model_run_id(self, wanted: str) -> str:
         """A run that scored with a stored model stands for that model."""
@@ -97,7 +110,6 @@ class Run:
 
     def execute(self) -> RunResult:
         publication = Publication(self.outputs, self.date, self.id)
-        self.row_counts = {"input": self.table.rows}
         try:
             fit, metrics = self._fit()
             model_bytes = None if self.stored else model_format.dumps(fit)
@@ -111,8 +123,6 @@ class Run:
             raise
 
     def _fit(self) -> tuple[Fit, list[Metric]]:
-        with self.stages("sample", "Sampling"):
-            self.row_counts["sampled"] = len(self.table.sample())
         if self.stored:
             with self.stages("evaluate", "Measuring the stored model"):
                 return self.stored, self.stored.model.evaluate(self.table.sample())
@@ -164,7 +174,10 @@ class Run:
         return self.results().groupBy(columns).count().toDF(*self.model_type.counted, "count").toArrow().to_pandas()
 
     def _record(self, publication: Publication, error: str | None) -> None:
-        config = self.config.model_dump(mode="json") | ({"method": self.stored.method} if self.stored else {})
+        config = self.config.model_dump(mode="json")
+        config["spark"] = locations.spark_settings_without_secrets(config["spark"])
+        if self.stored:
+            config |= self.stored.fixed_keys() | {"method": self.stored.method}
         row = {
             "status": "succeeded" if error is None else "failed",
             "method": self.method,
@@ -199,17 +212,18 @@ def compare(config: Config, date: datetime.date, methods: list[Method]) -> pd.Da
     chosen = comparison.contenders([config.method] if config.method.task != "pu" and not methods else methods)
     chosen = [config.method if method == type(config.method)() else method for method in chosen]
     with _spark(config, stages) as spark:
-        with stages("sample", "Reading the input"):
-            frame, name = (
-                _tonight(inputs.open_table(spark, config.input), config, date),
-                locations.without_secrets(config.input),
-            )
-            table = table_of(frame, config, "pu", config.positives, own_rows=True, name=name)
+        with stages("sample", "Reading the input"), inputs.blaming_where(config.where):
+            frame = _tonight(inputs.open_table(spark, config.input), config, date)
+            table = table_of(frame, config, "pu", config.positives, **_table_options(config))
+            table.check()
             for method in chosen:
                 method.check(table)
-            table.check()
-            table.sample()
         return comparison.compare(table, chosen)
+
+
+def _table_options(config: Config) -> dict[str, Any]:
+    """With `where`, positives may add no rows of their own: those would have escaped it."""
+    return {"own_rows": config.where is None, "name": locations.without_secrets(config.input)}
 
 
 def _tonight(table: inputs.Input, config: Config, date: datetime.date) -> DataFrame:

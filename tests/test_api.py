@@ -114,3 +114,12 @@ def test_pandas_needs_neither_spark_nor_scikit_learn():
         "pu.fit(f, id='id', label='s').score(f); print({'pyspark', 'sklearn', 'rich'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+
+
+def test_positives_may_be_a_generator_but_not_of_mixed_types_or_a_delta_folder(tmp_path):
+    model = pu.fit(FRAME, QUICK, id="id", exclude="s", positives=iter(FRAME.id[FRAME.s == 1]))
+    assert (model.score(FRAME).is_labeled == FRAME.s).all()
+    (tmp_path / "_delta_log").mkdir()
+    for positives, message in [([1, "2"], "mixed Python objects"), (tmp_path, "is a Delta table")]:
+        with pytest.raises(pu.InputError, match=message):
+            pu.fit(FRAME, QUICK, id="id", positives=positives)

@@ -34,6 +34,7 @@ def test_set_reaches_method_parameters_and_spark_settings(tmp_path):
         (FOUR_KEYS + "exclude: [a", "not valid YAML at line 5"),
         ("input: a\nid: id\nlabel: s", "'output' is required"),
         ("input: a\nid: id\noutput: b", "Give `label`"),
+        (FOUR_KEYS + "spark: {driver: {memory: 4g}}", "'driver' is not a Spark setting"),
         ("", "must hold keys and values"),
     ],
 )

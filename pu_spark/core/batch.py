@@ -67,6 +67,11 @@ class Batch:
     def __len__(self) -> int:
         return len(self.keys)
 
+    @property
+    def labeled_share(self) -> float:
+        """Pr(s=1) in the PU table that these rows stand for."""
+        return float(np.average(self.labels, weights=self.weights))
+
     def take(self, rows: np.ndarray) -> "Batch":
         """The rows at these positions, or where this mask is true."""
         if rows.dtype == bool:

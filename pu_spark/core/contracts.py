@@ -115,7 +115,7 @@ class Method(Settings):
         """The model, and how well it does on the source."""
 
     def check(self, source: Source) -> None:
-        """Refuse parameters that do not suit the source, before any work is done."""
+        """Refuse a source that the method or its parameters do not suit, before anything is fitted."""
 
     @staticmethod
     def chosen(spec: Any, methods: Mapping[str, type[Chosen]]) -> Chosen:

@@ -78,7 +78,7 @@ def plain_values(array: pa.Array, kind: Kind) -> pd.Series:
     if array.null_count == len(array):
         return pd.Series(np.full(len(array), None, object))
     if kind in ("vector", "tags"):
-        lists = array.cast(pa.large_list(array.type.value_type))
+        lists = pa.concat_arrays([array.cast(pa.large_list(array.type.value_type))])  # a slice's offsets, from 0
         items = _floats(lists.values) if kind == "vector" else lists.values.cast(pa.string()).fill_null("")
         array = pa.LargeListArray.from_arrays(lists.offsets, items, mask=lists.is_null())
         array = array if kind == "vector" else pc.binary_join(array, TAG_SEPARATOR)

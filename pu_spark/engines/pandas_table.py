@@ -15,6 +15,7 @@ from threadpoolctl import ThreadpoolController
 
 from pu_spark.core.batch import Batch
 from pu_spark.core.contracts import Output, Result, Scorer, Task
+from pu_spark.core.errors import InputError
 from pu_spark.engines import arrow_values
 from pu_spark.engines.reading import Reading, Schema
 from pu_spark.engines.table import Rows, Size, Stratum, Table, repeated_keys
@@ -91,8 +92,12 @@ class PandasTable(Table):
         texts = []
         for column, listed in zip(self.roles.ids, schema.find_ids(self.roles.ids), strict=True):
             array = arrays[listed]
-            if schema.kinds[listed] == "category" and self.schema.kinds[column] == "number":
+            if schema.kinds[listed] == "category" and self.schema.kinds[column] != "category":
                 array = pc.replace_substring_regex(array, *self.WHOLE_NUMBER)
+                try:
+                    array = array.cast(self._arrays[column].type) if self._is_cast_from_text(column) else array
+                except pa.ArrowInvalid as error:
+                    raise InputError(f"The list of positives does not match the id '{column}': {error}") from None
             texts.append(arrow_values.id_text(array))
         return _index(texts)[~_any_null(texts)].unique()
 

@@ -76,16 +76,17 @@ class Schema:
 
     def find_ids(self, ids: list[str]) -> list[str]:
         """The id columns of a list of ids. A list with a single column may call it anything."""
-        return self.names if len(ids) == len(self.names) == 1 else [self.find_scalar(name, "id") for name in ids]
+        return [self.find_scalar(name, "id") for name in (self.names if len(ids) == len(self.names) == 1 else ids)]
 
     def check_feature(self, column: Column) -> str:
         """The name of the column that supplies a feature that a model was fitted on."""
         found = self.find(column.name)
         expected = "category" if column.kind == "text" else column.kind
-        if self.kinds[found] != expected and self.types[found] != "void":
+        untyped = ("void", *(("list<item: null>", "array<void>") if expected in ("vector", "tags") else ()))
+        if self.kinds[found] != expected and self.types[found] not in untyped:
             raise InputError(
-                f"Column '{found}' is of type {self.types[found]} in {self.table}, but the model was fitted on "
-                f"it as a {column.kind} column. Cast it back, or fit again."
+                f"Column '{found}' is of type {self.types[found]} in {self.table}, but it is a {column.kind} column "
+                "in the rows that the model learns from. Cast it to match."
             )
         return found
 

@@ -17,6 +17,7 @@ from pyspark.errors import PySparkException
 from pyspark.find_spark_home import _find_spark_home
 from pyspark.sql import SparkSession
 
+from pu_spark.core.contracts import log
 from pu_spark.core.errors import SetupError
 
 _DELTA_EXTENSION = "io.delta.sql.DeltaSparkSessionExtension"
@@ -50,14 +51,35 @@ def delta_package() -> str:
 @contextmanager
 def session(settings: Mapping[str, str]) -> Iterator[SparkSession]:
     """The active session, or else a new one with `settings`, which is stopped afterwards."""
-    if active := SparkSession.getActiveSession():
-        yield active
-        return
-    spark = start(settings)
+    borrowed = _running_session()
+    spark = borrowed or start(settings)
+    if borrowed:
+        _check_borrowed(borrowed, settings)
     try:
         yield spark
     finally:
-        spark.stop()
+        if not borrowed:
+            spark.stop()
+
+
+def _running_session() -> SparkSession | None:
+    """The active session belongs to one thread, but a running context belongs to all."""
+    return SparkSession.getActiveSession() or (
+        SparkSession.Builder().getOrCreate() if SparkContext._active_spark_context else None
+    )
+
+
+def _check_borrowed(spark: SparkSession, settings: Mapping[str, str]) -> None:
+    if (
+        "delta" not in str(spark.conf.get("spark.sql.extensions", "")).casefold()
+        and "DATABRICKS_RUNTIME_VERSION" not in os.environ
+    ):
+        raise SetupError(
+            f"The running Spark session cannot write Delta. Start it with spark.jars.packages={delta_package()}, "
+            f"spark.sql.extensions={_DELTA_EXTENSION} and spark.sql.catalog.spark_catalog={_DELTA_CATALOG}."
+        )
+    if settings:
+        log.warning("The config's `spark` settings are not applied, because a session is already running.")
 
 
 def start(settings: Mapping[str, str]) -> SparkSession:
@@ -113,11 +135,11 @@ def _launch_jvm(settings: Mapping[str, str]) -> None:
         "delta" in chosen.get(key, "") for key in ("spark.jars", "spark.jars.packages", "spark.driver.extraClassPath")
     ):
         at_launch["spark.jars.packages"] = _including(chosen.get("spark.jars.packages", ""), delta_package())
-    with _jvm_output() as log:
+    with _jvm_output() as output:
         try:
             SparkContext._ensure_initialized(conf=SparkConf(loadDefaults=False).setAll(list(at_launch.items())))
         except PySparkException:
-            raise SetupError(_why_no_jvm(log.read_text(errors="replace"))) from None
+            raise SetupError(_why_no_jvm(output.read_text(errors="replace"))) from None
 
 
 @contextmanager
@@ -126,15 +148,15 @@ def _jvm_output() -> Iterator[Path]:
     kept = os.environ.get("PU_SPARK_JVM_LOG")
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
-        open(kept or Path(folder, "jvm.log"), "ab") as log,
+        open(kept or Path(folder, "jvm.log"), "ab") as file,
     ):
         sys.stdout.flush()
         sys.stderr.flush()
         saved = {stream: os.dup(stream) for stream in (1, 2)}
         try:
             for stream in saved:
-                os.dup2(log.fileno(), stream)
-            yield Path(log.name)
+                os.dup2(file.fileno(), stream)
+            yield Path(file.name)
         finally:
             for stream, original in saved.items():
                 os.dup2(original, stream)

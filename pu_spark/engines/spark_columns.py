@@ -46,11 +46,6 @@ class Columns:
     def __getitem__(self, name: str) -> Column:
         return F.col(self._aliases[name])
 
-    def _microseconds(self, name: str) -> Column:
-        if isinstance(self.types[name], T.TimestampType):
-            return F.unix_micros(self[name])
-        return F.timestamp_diff("MICROSECOND", F.expr("TIMESTAMP_NTZ'1970-01-01 00:00:00'"), self[name])
-
     def plain_values(self, name: str, kind: Kind) -> Column:
         column, type_ = self[name], self.types[name]
         if kind == "vector" and _is_ml_vector(type_):
@@ -64,7 +59,7 @@ class Columns:
         if kind == "tags":
             return F.array_join(column, TAG_SEPARATOR, "")
         if kind == "timestamp":
-            return self._microseconds(name) / 1e6
+            return _microseconds(column, type_) / 1e6
         if isinstance(type_, T.DayTimeIntervalType):
             return column.cast(T.DayTimeIntervalType(3, 3)).cast("decimal(24,6)").cast("double")
         # Narrow types halve what crosses to Python, and widen there to exactly the same values.
@@ -81,13 +76,22 @@ class Columns:
         return F.array_size(values) if kind == "vector" else F.octet_length(values)
 
     def id_text(self, name: str) -> Column:
-        """Null where the id is null or has a fraction."""
-        column, type_ = self[name], self.types[name]
-        if isinstance(type_, T.FloatType | T.DoubleType):
-            column = F.when(column.try_cast("long") == column, column.try_cast("long"))
-        elif kind_of(type_) == "timestamp":
-            column = self._microseconds(name)
-        return column.cast("string")
+        return id_text(self[name], self.types[name])
+
+
+def _microseconds(column: Column, type_: T.DataType) -> Column:
+    if isinstance(type_, T.TimestampType):
+        return F.unix_micros(column)
+    return F.timestamp_diff("MICROSECOND", F.expr("TIMESTAMP_NTZ'1970-01-01 00:00:00'"), column)
+
+
+def id_text(column: Column, type_: T.DataType) -> Column:
+    """Null where the id is null or has a fraction."""
+    if isinstance(type_, T.FloatType | T.DoubleType):
+        column = F.when(column.try_cast("long") == column, column.try_cast("long"))
+    elif kind_of(type_) == "timestamp":
+        column = _microseconds(column, type_)
+    return column.cast("string")
 
 
 def hash_keys(texts: list[Column], seed: int) -> Column:

@@ -15,7 +15,7 @@ from pu_spark.core.contracts import Output, Result, Scorer, Task
 from pu_spark.engines import udfs
 from pu_spark.engines.labels import MAX_LABEL_VALUES
 from pu_spark.engines.reading import Reading
-from pu_spark.engines.spark_columns import Columns, hash_keys
+from pu_spark.engines.spark_columns import Columns, hash_keys, id_text
 from pu_spark.engines.table import Rows, Size, Stratum, Table, repeated_keys
 from pu_spark.features.columns import Column
 from pu_spark.features.encoder import Encoder
@@ -57,8 +57,11 @@ class SparkTable(Table):
         texts: list[SparkColumn] = []
         for column, name in zip(self.roles.ids, listed.schema.find_ids(self.roles.ids), strict=True):
             text = listed.id_text(name)
-            if listed.schema.kinds[name] == "category" and self.schema.kinds[column] == "number":
+            if listed.schema.kinds[name] == "category" and self.schema.kinds[column] != "category":
+                type_ = self._columns.types[column]
                 text = F.regexp_replace(text, self.WHOLE_NUMBER[0], self.WHOLE_NUMBER[1].replace("\\", "$"))
+                if self._is_cast_from_text(column):
+                    text = F.coalesce(id_text(text.try_cast(type_), type_), text)
             texts.append(text.alias(f"listed{len(texts)}"))
         return listed.frame.select(texts).dropna().distinct()
 

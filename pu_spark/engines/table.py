@@ -104,6 +104,10 @@ class Table(Source):
     def with_listed_rows(self) -> Any:
         """For case-control data, the frame with the positives' own rows added; None for a plain list of ids."""
 
+    def _is_cast_from_text(self, column: str) -> bool:
+        """Whether text must be read as this id column's type before it can match."""
+        return self.schema.kinds[column] == "timestamp" or self.schema.types[column].startswith("decimal")
+
     def _own_row_columns(self, listed: Schema) -> dict[str, str] | None:
         """The list's name for each column that a row needs, if it has them all."""
         needed = dict.fromkeys([*self.roles.ids, *self.roles.groups, *self._supplier.values()])
@@ -214,10 +218,14 @@ class Table(Source):
     def _sampling_rates(self) -> np.ndarray:
         """Classes share the sample equally, and what a small class leaves goes to the others."""
         sizes = self._surveyed[1]
-        row_bytes = 8 * len(self.columns) + sum(
-            sizes[column.name].total / self.rows * (8 if column.kind == "vector" else 1)
-            for column in self.columns
-            if column.name in sizes
+        row_bytes = (
+            8 * len(self.columns)
+            + 16 * len(self.classes)
+            + sum(
+                sizes[column.name].total / self.rows * (8 if column.kind == "vector" else 1)
+                for column in self.columns
+                if column.name in sizes
+            )
         )
         room = self._sample_rows or min(SAMPLE_ROWS, SAMPLE_BYTES / row_bytes)
         rates = np.ones(len(self.class_rows))
@@ -234,7 +242,9 @@ class Table(Source):
         keys, labels = rows.keys[order], rows.labels[order]
         values = {column.name: series.take(order) for column, series in zip(self.columns, rows.values, strict=True)}
         weights = self.class_rows[labels] / np.bincount(labels)[labels]
-        encoder = self._encoder or Encoder.fit(self.columns, list(values.values()), weights, self.warn)
+        encoder = self._encoder or Encoder.fit(
+            self.columns, list(values.values()), 1 / self.class_rows[labels], self.warn
+        )
         kept = Rows(keys, rows.groups[order], labels, [values[column.name] for column in encoder.columns])
         return kept.encoded(encoder, weights), encoder
 

@@ -34,7 +34,7 @@ def unlabeled_prior_at(label_frequency: float, labeled_share: float) -> float:
 def best_bin(held_out: HeldOut) -> Interval:
     """The positive share of U, after Garg et al. (2021): q_U / q_P at the cut where its upper bound is lowest."""
     unlabeled, positive = (shares[held_out.curve[1] > 0] for shares in held_out.curve)
-    sizes = len(held_out.unlabeled), len(held_out.positive)
+    sizes = held_out.trials[::-1]
     slack = 1.01 * sum(np.sqrt(np.log(40) / (2 * size)) for size in sizes)
     best = np.argmin((unlabeled + slack) / positive)
     value = unlabeled[best] / positive[best]
@@ -53,13 +53,8 @@ def elkan_noto(held_out: HeldOut) -> Interval:
     c = in_bin @ g
     # The delta method, for how P and U each fall into the bins.
     by_positives, by_unlabeled = g * (2 - g), ratios * g * (1 - g)
-    variance = sum(
-        (shares @ slopes**2 - (shares @ slopes) ** 2) / len(side)
-        for shares, slopes, side in (
-            (in_bin, by_positives, held_out.positive),
-            (widths, by_unlabeled, held_out.unlabeled),
-        )
-    )
+    sides = zip((in_bin, widths), (by_positives, by_unlabeled), held_out.trials, strict=True)
+    variance = sum((shares @ slopes**2 - (shares @ slopes) ** 2) / trials for shares, slopes, trials in sides)
     error = Z95 * np.sqrt(max(variance, 0))
     return unlabeled_prior_at(c, share), unlabeled_prior_at(c + error, share), unlabeled_prior_at(c - error, share)
 

@@ -9,6 +9,7 @@ from typing import Self
 
 import numpy as np
 
+from pu_spark.core.batch import Batch
 from pu_spark.core.contracts import Metric
 
 Z95 = 1.959964
@@ -31,6 +32,12 @@ def share_below(scores: np.ndarray, sorted_scores: np.ndarray) -> np.ndarray:
     return ends / (2 * len(sorted_scores))
 
 
+def _rows_a_group(groups: np.ndarray) -> float:
+    """The size of the average row's group."""
+    sizes = np.unique(groups, return_counts=True)[1]
+    return float(np.square(sizes).sum() / sizes.sum()) if len(sizes) else 1.0
+
+
 @dataclass(frozen=True)
 class HeldOut:
     """Sorted scores of sampled P and U, made in the same way on both sides, and the table's row counts."""
@@ -39,19 +46,20 @@ class HeldOut:
     unlabeled: np.ndarray
     positive_rows: float
     unlabeled_rows: float
+    group_sizes: tuple[float, float] = (1.0, 1.0)  # sampled rows for each group, in P and in U
 
     @classmethod
-    def of(cls, scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Self:
-        known = labels == 1
-        scored = ~np.isnan(scores)
+    def of(cls, scores: np.ndarray, sample: Batch) -> Self:
+        sides = sample.labels == 1, sample.labels == 0
         # Engines may differ in the last bits, which must not break a tie in one and keep it in the other.
-        scores = np.round(scores, 11)
-        return cls(
-            np.sort(scores[known & scored]),
-            np.sort(scores[~known & scored]),
-            weights[known].sum(),
-            weights[~known].sum(),
-        )
+        positive, unlabeled = (np.sort(np.round(scores[side & ~np.isnan(scores)], 11)) for side in sides)
+        in_p, in_u = (_rows_a_group(sample.groups[side]) for side in sides)
+        return cls(positive, unlabeled, sample.weights[sides[0]].sum(), sample.weights[sides[1]].sum(), (in_p, in_u))
+
+    @property
+    def trials(self) -> tuple[float, float]:
+        """How many independent draws P and U are worth, taking the rows of a group to rise and fall together."""
+        return len(self.positive) / self.group_sizes[0], len(self.unlabeled) / self.group_sizes[1]
 
     def __bool__(self) -> bool:
         return len(self.positive) > 1 and len(self.unlabeled) > 0
@@ -79,15 +87,15 @@ class HeldOut:
     def recall_interval(self, share: float) -> tuple[float, float]:
         """Allows both for which positives are known and for where the cut falls among the sampled U."""
         recall = self.recall(share)
-        by_positives = np.subtract(wilson(recall, len(self.positive)), recall)
-        by_cut = np.subtract([self.recall(end) for end in wilson(share, len(self.unlabeled))], recall)
+        by_positives = np.subtract(wilson(recall, self.trials[0]), recall)
+        by_cut = np.subtract([self.recall(end) for end in wilson(share, self.trials[1])], recall)
         below, above = np.hypot(by_positives, by_cut)
         return max(0.0, recall - below), min(1.0, recall + above)
 
     def auc(self) -> Metric:
         """P against U, with DeLong's interval."""
         wins, losses = share_below(self.positive, self.unlabeled), share_below(self.unlabeled, self.positive)
-        value, error = wins.mean(), Z95 * np.sqrt(wins.var(ddof=1) / len(wins) + losses.var() / len(losses))
+        value, error = wins.mean(), Z95 * np.sqrt(wins.var(ddof=1) / self.trials[0] + losses.var() / self.trials[1])
         return Metric("auc", value, max(0.0, value - error), min(1.0, value + error))
 
     def at_budget(self, name: str, share: float) -> list[Metric]:

@@ -1,13 +1,18 @@
 """How many rows to call positive. Each rule gives a top share of the unlabeled rows."""
 
+from collections.abc import Callable
 from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
+from pu_spark.core.batch import Batch
+from pu_spark.core.contracts import Source
 from pu_spark.core.errors import InputError
 from pu_spark.core.settings import Settings
 from pu_spark.estimates.ranking import HeldOut
+
+_KNOTS, _BINS_A_KNOT = 500, 500
 
 
 class Target(Settings):
@@ -39,8 +44,33 @@ def lee_liu(labeled_share: float, unlabeled_share: np.ndarray | float, recall: n
 
 
 def best_lee_liu_share(held_out: HeldOut) -> float:
+    """Left alone, one positive above every sampled row of U would win. So recall² is estimated without bias,
+    and each cut is charged the few rows that thinning may have hidden above it.
+    """
     unlabeled, positive = held_out.curve
-    return float(unlabeled[np.argmax(lee_liu(held_out.labeled_share, unlabeled, positive))])
+    hidden_by_thinning = 3 * max(1 / len(held_out.unlabeled) - 1 / held_out.unlabeled_rows, 0)
+    unbiasing = 1 - 1 / np.maximum(positive * len(held_out.positive), 1)
+    criterion = unbiasing * lee_liu(held_out.labeled_share, unlabeled + hidden_by_thinning, positive)
+    return float(unlabeled[np.argmax(criterion)])
+
+
+def counted_cut(source: Source, scores_of: Callable[[Batch], np.ndarray], sampled: np.ndarray, budget: int) -> float:
+    """The score that `budget` unlabeled rows exceed, from a count over the whole table.
+
+    A thinned sample holds too few of the top rows to tell. Its scores only say where to put the bins.
+    """
+    knots = np.unique(np.round(sampled[np.isfinite(sampled)], 11))
+    spread = knots[-1] - knots[0] + 1e-9
+    from_top = np.unique(np.geomspace(1, len(knots), _KNOTS).astype(int))
+    knots = np.append(knots[-from_top][::-1], knots[-1] + spread * np.geomspace(1e-4, 1e4, 50))
+    edges = np.interp(np.arange((len(knots) - 1) * _BINS_A_KNOT) / _BINS_A_KNOT, np.arange(len(knots)), knots) + 1e-10
+
+    def cells_of(batch: Batch) -> np.ndarray:
+        scores = scores_of(batch)[batch.labels == 0]
+        return np.searchsorted(edges, scores[~np.isnan(scores)])
+
+    above = np.cumsum(source.total(cells_of, len(edges) + 1)[:0:-1])[::-1]
+    return float(edges[np.argmin(np.abs(above - budget))])
 
 
 def score_cut(unlabeled_scores: np.ndarray, share: float) -> float:

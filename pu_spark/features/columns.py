@@ -13,7 +13,6 @@ Kind = Literal[
     "tags",  # strings: the items of an array, joined by TAG_SEPARATOR
     "vector",  # arrays of floats
 ]
-NUMERIC_KINDS = ("number", "date", "timestamp")
 TAG_SEPARATOR = "\x1f"
 
 MAX_FEATURES = 5_000  # columns, with each position of an array counted as one

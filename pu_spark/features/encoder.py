@@ -27,9 +27,9 @@ class Encoder:
 
     @classmethod
     def fit(
-        cls, columns: Sequence[Column], values: Sequence[pd.Series], weights: np.ndarray, warn: Callable[[str], None]
+        cls, columns: Sequence[Column], values: Sequence[pd.Series], rarity: np.ndarray, warn: Callable[[str], None]
     ) -> Self:
-        """`values` are a sample's columns."""
+        """`values` are a sample's columns, and `rarity` is one over the size of each row's class."""
         kept, layout = [], Layout([], [], [])
         for column, series in zip(columns, values, strict=True):
             if series.isna().all():
@@ -45,7 +45,7 @@ class Encoder:
                     continue
                 layout.categories.append(levels)
             elif column.kind in ("text", "tags"):
-                layout.words.append(_word_levels(column, series, weights))
+                layout.words.append(_word_levels(column, series, rarity))
             else:
                 layout.numbers.extend((column.name, part) for part in _parts(column, series))
             kept.append(column)
@@ -104,14 +104,14 @@ def _category_levels(name: str, series: pd.Series) -> tuple[Levels, float]:
     return levels, (rows == 1).sum() / len(series)
 
 
-def _word_levels(column: Column, series: pd.Series, weights: np.ndarray) -> Levels:
-    """Past the common words, those of the least thinned class come first, so that a cut spares them."""
+def _word_levels(column: Column, series: pd.Series, rarity: np.ndarray) -> Levels:
+    """Past the common words, those of the smallest class come first, so that a cut spares them."""
     words = Words.of(series.to_numpy(), column.kind == "tags")
     numbers, distinct = pd.factorize(words.hashes, sort=True)
     presence = words.presence(numbers, len(distinct))
     rows = np.bincount(presence.indices, minlength=len(distinct))
     common = np.where(rows >= _COMMON_ROWS, rows, 0)
-    order = np.lexsort((-(presence.T @ weights**-2.0), -common))[:MAX_WORDS]
+    order = np.lexsort((-(presence.T @ rarity), -common))[:MAX_WORDS]
     occurrence = np.empty(len(distinct), np.intp)
     occurrence[numbers] = np.arange(len(numbers))
     return Levels(column.name, words.spell(occurrence[order]), min(int((common > 0).sum()), len(order)))

@@ -9,7 +9,7 @@ from pu_spark.core.batch import FIRST_LEVEL, UNSEEN, Batch, Features
 from pu_spark.core.storable import storable
 
 _ONE_HOT_LEVELS = 1_000
-_WORDS = 50_000
+_WORD_COEFFICIENTS = 100_000  # a learner has one for each word and class
 _DENSE_COLUMNS = 300  # the most one-hot or word columns that a dense matrix holds
 _LINEAR_RANGE = 4.0  # standard deviations; further out, values are compressed but keep their order
 
@@ -30,7 +30,8 @@ class Design:
         layout = features.layout
         centre, median, scale = np.array([_location(values) for values in features.numbers]).reshape(-1, 3).T
         codes = [FIRST_LEVEL + min(levels.common, _ONE_HOT_LEVELS) for levels in layout.categories]
-        words = [min(levels.common, _WORDS) for levels in layout.words]
+        most_words = _WORD_COEFFICIENTS // max(int(sample.labels.max()) + 1, 2)
+        words = [min(levels.common, most_words) for levels in layout.words]
         sparse = accepts_sparse and sum(codes) + sum(words) > _DENSE_COLUMNS
         if not sparse:
             most = _shared_limit(codes + words, _DENSE_COLUMNS if accepts_sparse else 2 * _DENSE_COLUMNS)

@@ -11,7 +11,7 @@ from pu_spark.core.errors import InputError
 from pu_spark.core.stages import Stages
 from pu_spark.estimates.ranking import HeldOut, share_below
 from pu_spark.methods import METHODS
-from pu_spark.methods.pu.base import PUMethod, PUModel
+from pu_spark.methods.pu.base import PUMethod, PUModel, rank_sample
 
 _USUAL = ("pu_bagging", "one_dnf", "spy", "rocchio", "biased_svm")
 _BASELINE = "naive"
@@ -42,8 +42,8 @@ def compare(source: Source, methods: Sequence[Method]) -> pd.DataFrame:
         with stages(title := _title(method), f"Fitting {title}"):
             model, _ = method.fit(source)
         assert isinstance(model, PUModel)
-        scores = np.nan_to_num(np.round(model.ranker.rank(sample).held_out, 11), nan=-np.inf)
-        held_out = HeldOut.of(scores, sample.labels, sample.weights)
+        scores = np.nan_to_num(np.round(rank_sample(model.ranker, sample).held_out, 11), nan=-np.inf)
+        held_out = HeldOut.of(scores, sample)
         wins = share_below(scores[known], held_out.unlabeled)
         # Each figure is a mean over P. Its error also has a part from U: for recall, from where the cut falls.
         slope = (held_out.recall(1.5 * _BUDGET) - held_out.recall(0.5 * _BUDGET)) / _BUDGET
@@ -56,15 +56,17 @@ def compare(source: Source, methods: Sequence[Method]) -> pd.DataFrame:
         rows.append(row | {"seconds": stages.seconds[title]})
     table = pd.DataFrame(rows)
     for name in parts:
-        table[f"{name}_versus_best"] = _verdicts(table[name].to_numpy(), parts[name])
+        table[f"{name}_versus_best"] = _verdicts(table[name].to_numpy(), parts[name], held_out.trials)
     return table.sort_values("auc", ascending=False, ignore_index=True)
 
 
-def _verdicts(values: np.ndarray, parts: list[tuple[np.ndarray, np.ndarray]]) -> list[str]:
+def _verdicts(values: np.ndarray, parts: list[tuple[np.ndarray, np.ndarray]], trials: tuple[float, float]) -> list[str]:
     """The best was picked from all of them, so the 5% risk of a false `worse` is shared among the comparisons."""
     best = int(np.argmax(values))
     z = NormalDist().inv_cdf(1 - 0.025 / max(len(values) - 1, 1))
-    errors = [np.sqrt(sum(np.var(a - b) / len(a) for a, b in zip(own, parts[best], strict=True))) for own in parts]
+    errors = [
+        np.sqrt(sum(np.var(a - b) / n for a, b, n in zip(own, parts[best], trials, strict=True))) for own in parts
+    ]
     verdicts = [
         "worse" if values[best] - value > z * error else "within noise"
         for value, error in zip(values, errors, strict=True)

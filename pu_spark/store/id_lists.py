@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from pu_spark.core.errors import InputError
+from pu_spark.engines.reading import Schema
 from pu_spark.store import locations
 
 _TEXT_ENDINGS = (".csv", ".txt")
@@ -17,10 +18,7 @@ _TEXT_ENDINGS = (".csv", ".txt")
 
 def for_pandas(positives: Any, ids: list[str]) -> pd.DataFrame:
     if isinstance(positives, str | PathLike):
-        path = Path(positives)
-        if not path.exists():
-            raise InputError(f"There is nothing at {path}, which `positives` names.")
-        return _from_csv(path.read_bytes(), ids) if path.suffix.lower() in _TEXT_ENDINGS else pd.read_parquet(path)
+        return _from_local_path(Path(positives).expanduser(), ids)
     if hasattr(positives, "toArrow"):
         return positives.toArrow().to_pandas(integer_object_nulls=True)
     if isinstance(positives, pd.DataFrame):
@@ -31,7 +29,9 @@ def for_pandas(positives: Any, ids: list[str]) -> pd.DataFrame:
 
 
 def for_spark(spark: Any, positives: Any, ids: list[str]) -> Any:
-    from pu_spark.store.inputs import open_table
+    from pyspark.errors import AnalysisException
+
+    from pu_spark.store.inputs import first_line, open_table
 
     if hasattr(positives, "toArrow"):
         return positives
@@ -40,13 +40,37 @@ def for_spark(spark: Any, positives: Any, ids: list[str]) -> Any:
         if not location.lower().endswith(_TEXT_ENDINGS):
             return open_table(spark, location).frame
         if locations.is_uri(location):
-            files = spark.read.format("binaryFile").load(location).select("content").collect()
-            positives = pd.concat(_from_csv(bytes(file.content), ids) for file in files)
-    return spark.createDataFrame(pa.Table.from_pandas(for_pandas(positives, ids), preserve_index=False))
+            try:
+                files = spark.read.format("binaryFile").load(location).select("content").collect()
+            except AnalysisException as error:
+                raise InputError(f"`positives` cannot be read: {first_line(error)}") from None
+            positives = _from_csv([bytes(file.content) for file in files], ids)
+    try:
+        return spark.createDataFrame(pa.Table.from_pandas(for_pandas(positives, ids), preserve_index=False))
+    except pa.ArrowException as error:
+        raise InputError(f"`positives` must hold ids of one type: {error}") from None
 
 
-def _from_csv(data: bytes, ids: list[str]) -> pd.DataFrame:
-    """Every value stays text. A single column needs no header."""
+def _from_local_path(path: Path, ids: list[str]) -> pd.DataFrame:
+    if not path.exists():
+        raise InputError(f"There is nothing at {path}, which `positives` names.")
+    if path.suffix.lower() in _TEXT_ENDINGS:
+        return _from_csv(
+            [file.read_bytes() for file in (sorted(path.glob("[!._]*")) if path.is_dir() else [path])], ids
+        )
+    if (path / "_delta_log").exists():
+        raise InputError(f"{path} is a Delta table, which takes Spark to read. Pass `positives` as a frame.")
+    return pd.read_parquet(path)
+
+
+def _from_csv(files: list[bytes], ids: list[str]) -> pd.DataFrame:
+    if not any(files):
+        raise InputError("The list of positives is empty.")
+    return pd.concat(_csv_ids(data, ids) for data in files if data)
+
+
+def _csv_ids(data: bytes, ids: list[str]) -> pd.DataFrame:
+    """The id columns alone, as text. A single column needs no header."""
     try:
         rows = pd.read_csv(io.BytesIO(data), header=None, dtype=str, keep_default_na=False, na_values=[""])
     except ValueError as error:
@@ -54,4 +78,5 @@ def _from_csv(data: bytes, ids: list[str]) -> pd.DataFrame:
     header = [str(name).strip() for name in rows.iloc[0]]
     if len(header) == len(ids) == 1 and header[0].casefold() != ids[0].casefold():
         return rows.set_axis(ids, axis=1)
-    return rows.iloc[1:].set_axis(header, axis=1)
+    names = Schema("the list of positives", [(name, "category", "string") for name in header]).find_ids(ids)
+    return rows.iloc[1:].set_axis(header, axis=1)[names].set_axis(ids, axis=1)

@@ -2,12 +2,21 @@
 
 import datetime
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from urllib.parse import unquote, urlparse
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pyspark.errors import AnalysisException, PySparkException
+from pyspark.errors import (
+    AnalysisException,
+    ArithmeticException,
+    DateTimeException,
+    NumberFormatException,
+    PySparkException,
+    PythonException,
+)
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
@@ -29,6 +38,8 @@ class Input:
 def first_line(error: BaseException) -> str:
     """What went wrong, without the plan or the stack that Spark appends."""
     lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [type(error).__name__]
+    if isinstance(error, PythonException):  # a worker's traceback, which ends with the cause
+        lines = lines[-1:]
     causes = [line.removeprefix("Caused by: ") for line in lines if line.startswith(("Caused by: ", ": "))]
     return locations.without_secrets((causes[-1] if causes else lines[0]).lstrip(": ").split(" SQLSTATE")[0][:600])
 
@@ -76,7 +87,9 @@ def _with_nanosecond_times(frame: DataFrame) -> DataFrame:
     local_files = [file for file in frame.inputFiles()[:1] if file.startswith("file:")]
     for field in pq.read_schema(unquote(urlparse(local_files[0]).path)) if local_files else []:
         if pa.types.is_timestamp(field.type) and (field.name, "bigint") in frame.dtypes:
-            frame = frame.withColumn(field.name, F.expr(f"timestamp_micros({quoted(field.name)} div 1000)"))
+            micros = f"{quoted(field.name)} div 1000"
+            zoneless = f"timestampadd(MICROSECOND, {micros}, TIMESTAMP_NTZ'1970-01-01 00:00:00')"
+            frame = frame.withColumn(field.name, F.expr(f"timestamp_micros({micros})" if field.type.tz else zoneless))
     return frame
 
 
@@ -88,6 +101,17 @@ def _catalog_table(spark: SparkSession, name: str) -> Input:
         return Input(spark.table(name), name.casefold(), None)
     version = _newest_version(spark, name)
     return Input(spark.read.option("versionAsOf", version).table(name), name.casefold(), version)
+
+
+@contextmanager
+def blaming_where(where: str | None) -> Iterator[None]:
+    """A condition that parses can still fail on the rows, and is then the only cast or arithmetic that can."""
+    try:
+        yield
+    except (ArithmeticException, DateTimeException, NumberFormatException) as error:
+        if where is None:
+            raise
+        raise InputError(f"`where` fails on the input: {first_line(error)}") from None
 
 
 def filtered(frame: DataFrame, where: str, run_date: datetime.date | None) -> DataFrame:

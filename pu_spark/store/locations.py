@@ -7,6 +7,7 @@ from typing import Any
 _CATALOG_NAME = re.compile(r"(?:\w+|`(?:[^`]|``)+`)(?:\.(?:\w+|`(?:[^`]|``)+`)){0,2}")
 _FILE_ENDING = re.compile(r"(?i)\.(parquet|parq|pq|delta|csv|tsv|txt|json|jsonl|ndjson|gz|xlsx?|orc|avro)$")
 _SECRET_KEY = re.compile(r"(?i)secret|password|passwd|token|credential|(access|account|api|private)[._-]?key|\.sas\b")
+_HARMLESS_SETTING = re.compile(r"\.(master|memory|memoryOverhead|cores|instances|partitions|enabled|timeZone)$")
 # A user and password before the host, or a query string, which is where signed addresses keep their token.
 _SECRET_IN_URI = re.compile(
     r"(?<=://)[^/\s:@]*:[^\s@]*(?=@)|(?<=[?&;])((?i:sig|token|password|x-amz-[\w-]+)=)[^\s&;'\"]+"
@@ -31,6 +32,11 @@ def absolute(path: str) -> str:
 def spark_path(path: str) -> str:
     """Names the local file system outright, because a cluster's default may be another."""
     return absolute(path) if is_uri(path) else "file:" + absolute(path)
+
+
+def spark_settings_without_secrets(settings: dict[str, str]) -> dict[str, str]:
+    """Any setting can carry a secret, such as a proxy password among Java options, so few values are shown."""
+    return {key: value if _HARMLESS_SETTING.search(key) else "***" for key, value in settings.items()}
 
 
 def without_secrets(value: Any) -> Any:

@@ -3,6 +3,7 @@
 import datetime
 import os
 import re
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -20,6 +21,8 @@ from pu_spark.store.inputs import delta_at
 from pu_spark.store.schemas import RUN_COLUMNS, SCHEMAS, TABLE_FORMAT
 
 _MODEL_PART_BYTES = 8_000_000
+# The session holds one last version, so runs in other threads must not commit before it is read.
+_LAST_COMMIT, _SESSION_COMMITS = "spark.databricks.delta.lastCommitVersionInSession", threading.Lock()
 _NEEDS_COLUMN_MAPPING = re.compile(r"[ ,;{}()\n\t=]")
 
 
@@ -134,10 +137,9 @@ class Publication:
         writer = frame.select("*", *stamps).write.format("delta").mode(mode).partitionBy("run_date")
         writer = writer.options(partitionOverwriteMode="static", userMetadata=self.run_id, **options)
         address = self.outputs.address(table)
-        if self.outputs.in_catalog:
-            writer.saveAsTable(address)
-        else:
-            writer.save(locations.spark_path(address))
-        self.versions[table] = int(
-            str(self.outputs.spark.conf.get("spark.databricks.delta.lastCommitVersionInSession"))
-        )
+        with _SESSION_COMMITS:
+            if self.outputs.in_catalog:
+                writer.saveAsTable(address)
+            else:
+                writer.save(locations.spark_path(address))
+            self.versions[table] = int(str(self.outputs.spark.conf.get(_LAST_COMMIT)))

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest, norm
 from sklearn.metrics import roc_auc_score
 
+from pu_spark.core.batch import Batch
 from pu_spark.estimates.percentiles import Percentiles
 from pu_spark.estimates.ranking import HeldOut, wilson
 from pu_spark.estimates.thresholds import score_cut
@@ -15,7 +16,9 @@ scores = st.lists(st.integers(0, 8), min_size=2, max_size=40).map(lambda values:
 @given(scores, scores)
 def test_auc_equals_scikit_learns_with_ties(positive, unlabeled):
     labels, both = np.repeat([1, 0], [len(positive), len(unlabeled)]), np.append(positive, unlabeled)
-    assert HeldOut.of(both, labels, np.ones(len(both))).auc().value == pytest.approx(roc_auc_score(labels, both))
+    assert HeldOut.of(
+        both, Batch(None, labels, np.arange(len(both)), labels, np.ones(len(both)))
+    ).auc().value == pytest.approx(roc_auc_score(labels, both))
 
 
 @pytest.mark.parametrize("hits", [0, 3, 50])
@@ -49,3 +52,14 @@ def test_percentiles_follow_the_true_distribution_into_the_tail():
 def test_no_cut_flags_a_share_nearer_to_the_one_asked(values, share):
     best = min(abs((values > cut).mean() - share) for cut in np.arange(-0.5, 9))
     assert abs((values > score_cut(values, share)).mean() - share) == pytest.approx(best)
+
+
+def test_copies_of_a_groups_rows_do_not_narrow_the_interval():
+    values, labels = np.random.default_rng(0).normal(size=2000), np.arange(2000) < 200
+    rows = np.arange(2000)
+    once, ninefold = (
+        HeldOut.of(values[each], Batch(None, each, each, labels[each], np.ones(len(each))))
+        for each in (rows, rows.repeat(9))
+    )
+    assert ninefold.auc()[1:] == pytest.approx(once.auc()[1:], abs=1e-3)
+    assert ninefold.recall_interval(0.1) == pytest.approx(once.recall_interval(0.1))

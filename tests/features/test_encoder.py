@@ -3,6 +3,7 @@ import re
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -84,3 +85,12 @@ def test_a_column_of_unique_strings_is_left_out_with_a_warning():
     table = source(frame.assign(email=[f"{n}@example.com" for n in frame.id]))
     assert [column.name for column in table.encoder.columns] == list("abcd")
     assert "'email'" in table.warnings[0]
+
+
+def test_arrow_lists_are_read_past_the_first_batch_and_empty_lists_have_no_type():
+    frame, _ = blobs(17_000)
+    tags = [["x"] if known else [] for known in frame.s]
+    frame["tags"] = pd.Series(tags, dtype=pd.ArrowDtype(pa.large_list(pa.string())))
+    model = pu.fit(frame, pu.PUBagging(trees=5), id="id", label="s")
+    plain = frame.assign(tags=tags)[frame.s == 0].tail(3)
+    assert model.score(plain).score.equals(model.score(frame).score[plain.index])

@@ -124,3 +124,45 @@ def test_a_repeated_id_is_found_in_a_table_too_large_to_collect(spark, monkeypat
     )
     with pytest.raises(pu.InputError, match="'500', '501' repeat"):
         pu.fit(frame, id="id", label="s")
+
+
+def test_a_loops_rounds_cost_no_spark_jobs(spark):
+    frame, tracker = on_spark(spark, blobs(600, shift=1)[0]), spark.sparkContext.statusTracker()
+    jobs, rounds = [], []
+    for limit in (1, 10):
+        spark.sparkContext.setJobGroup(f"limit {limit}", "")
+        rounds.append(
+            pu.fit(frame, pu.SpyST(max_rounds=limit), id="id", label="s").metrics.set_index("metric").value["rounds"]
+        )
+        jobs.append(len(tracker.getJobIdsForGroup(f"limit {limit}")))
+    assert rounds == [1, 10]
+    assert 0 < jobs[0] == jobs[1]
+
+
+def test_case_control_and_simulated_labels_agree(spark):
+    frame = blobs(900, labelled=1)[0]
+    hidden = [
+        pu.hide_positives(each, mechanism="sar", by="c", id="id", label="s") for each in (on_spark(spark, frame), frame)
+    ]
+    assert_same(*hidden)
+    cases, population = (
+        hidden[1].query("s == 1").drop(columns="s"),
+        hidden[1].query("s == 0 or id < 100").drop(columns="s"),
+    )
+    ours = pu.fit(
+        on_spark(spark, population), "basic_pu", id="id", positives=on_spark(spark, cases), unlabeled_prior=0.2
+    )
+    theirs = pu.fit(hidden[1], "basic_pu", id="id", label="s", unlabeled_prior=0.2)
+    assert_same(ours.score(on_spark(spark, frame)), theirs.score(hidden[1]))
+
+
+def test_a_csv_of_whole_rows_lists_ids_of_any_type(spark, tmp_path):
+    frame = blobs(200)[0]
+    frame = frame.assign(
+        id=[Decimal(f"{n // 2}.00") for n in frame.id], at=pd.to_datetime(frame.id % 2, unit="h").dt.as_unit("us")
+    )
+    frame.to_parquet(tmp_path / "table.parquet")
+    frame[frame.s == 1].to_csv(tmp_path / "list.csv", index=False)
+    for each in (frame, spark.read.parquet(str(tmp_path / "table.parquet"))):
+        table = table_of(each, Reading(id=["id", "at"], exclude="s"), "pu", tmp_path / "list.csv", own_rows=True)
+        assert table.class_rows.tolist() == np.bincount(frame.s).tolist()

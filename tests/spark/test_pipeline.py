@@ -2,12 +2,15 @@
 
 import datetime
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import pytest
 from deltalake import DeltaTable, write_deltalake
+from pyspark.errors import PythonException
 
 import pu_spark as pu
+from pu_spark.store.inputs import first_line
 from pu_spark.store.outputs import Publication
 from tests.tables import blobs
 
@@ -45,7 +48,9 @@ def test_a_run_writes_what_pandas_computes_and_records_itself(config, tmp_path):
         "where": "day = :run_date AND length(':run_date') = 9",
         "exclude": "day",
     }
-    result = pu.run(config | {"spark": {"spark.my.password": "hunter2"}}, "2027-01-01")
+    result = pu.run(
+        config | {"spark": {"spark.driver.extraJavaOptions": "-Dhttps.proxyPassword=hunter2"}}, "2027-01-01"
+    )
 
     model = pu.fit(FRAME, config["method"], id="id", label="s")
     scores, expected = read(config, "scores").sort_values("id", ignore_index=True), model.score(FRAME)
@@ -72,6 +77,7 @@ def test_reruns_and_stored_models_replace_their_own_date_only(config):
     pu.run(config | {"seed": 5}, SECOND)
     rescored = pu.run(config | {"seed": 9}, SECOND, model=first.run_id)
 
+    assert "keeps its own 'seed'" in rescored.warnings[0]
     scores = read(config, "scores")
     assert scores.groupby(["run_date", "run_id"]).size().to_dict() == {
         (FIRST, first.run_id): 800,
@@ -87,6 +93,8 @@ def test_reruns_and_stored_models_replace_their_own_date_only(config):
 
     with pytest.raises(pu.InputError, match=f"no model of run.*{first.run_id}"):
         pu.run(config, SECOND, model=first.run_id[:-1])
+    with pytest.raises(pu.InputError, match="fitted with the id 'id'"):
+        pu.run(config | {"id": ["id", "a"]}, SECOND, model="latest")
     other = config | {"input": config["input"] + ".copy.parquet"}
     FRAME.to_parquet(other["input"])
     with pytest.raises(pu.InputError, match="--replace"):
@@ -136,6 +144,7 @@ def test_catalog_tables_a_list_of_positives_and_an_awkward_id(spark, config):
         (lambda frame: frame.assign(s=frame.s.map({0: "no", 1: "maybe"})), {}, "holds 'maybe'"),
         (lambda frame: frame, {"label": "ss"}, "Column 'ss' is not in .*in.parquet. Did you mean 's'"),
         (lambda frame: frame, {"where": "nope > 1"}, "`where`.*nope"),
+        (lambda frame: frame.assign(t="x"), {"where": "t = 5"}, "`where` fails.*'x'"),
         (lambda frame: frame, {"where": "a >"}, "`where`.*Syntax"),
         (lambda frame: frame, {"input": "no/such.parquet"}, "There is nothing at"),
         (lambda frame: frame, {"input": "nosuch"}, "neither a table"),
@@ -148,9 +157,17 @@ def test_a_refusal_writes_nothing(config, tmp_path, change, keys, message):
     assert [path.name for path in tmp_path.iterdir()] == ["in.parquet"]
 
 
-def test_timestamps_as_pandas_saves_them(config):
+def test_timestamps_as_pandas_saves_them(spark, config):
     frame = FRAME.assign(at=pd.date_range("2027-01-01", periods=800, freq="7min").as_unit("ns")[FRAME.a.argsort()])
     frame.to_parquet(config["input"])
-    pu.run(config, FIRST)
+    with ThreadPoolExecutor(1) as pool:  # another thread must borrow the session, and leave it running
+        pool.submit(pu.run, config | {"where": "date(at) >= :run_date"}, FIRST).result()
+    assert not spark.sparkContext._jsc.sc().isStopped()
     expected = pu.fit(frame, config["method"], id="id", label="s").score(frame)
     assert read(config, "scores").sort_values("id").score.tolist() == pytest.approx(expected.score.tolist(), abs=1e-9)
+
+
+def test_an_error_in_a_worker_keeps_its_cause(spark):
+    with pytest.raises(PythonException) as raised:
+        spark.range(1).mapInPandas(lambda frames: [1 / 0], "id long").collect()
+    assert first_line(raised.value) == "ZeroDivisionError: division by zero"

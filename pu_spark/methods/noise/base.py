@@ -12,7 +12,7 @@ from pu_spark.core.errors import InputError, listing
 from pu_spark.core.storable import storable
 from pu_spark.forest.trees import Growth
 from pu_spark.methods.noise.guard import Guard
-from pu_spark.methods.noise.votes import Electorate, Voters, Votes
+from pu_spark.methods.noise.votes import BOOTSTRAP_SHARE, Electorate, Voters, Votes, natural_rates
 
 _FEWEST_ROWS = 20
 
@@ -91,16 +91,25 @@ class NoiseFilter(Method):
         return self.poll_forest(source, sample, [Growth(len(source.classes))])
 
     def poll_forest(self, source: Source, sample: Batch, kinds: list[Growth]) -> tuple[Voters, Votes]:
+        rows = np.bincount(sample.labels)
+        in_bag = natural_rates(sample, self.bag_rows, BOOTSTRAP_SHARE) * rows
+        if len(starved := np.flatnonzero(in_bag < np.minimum(_FEWEST_ROWS, rows / 2))):
+            source.warn(
+                f"The class {listing(source.classes[number] for number in starved)} is so rare that a tree sees under "
+                f"{_FEWEST_ROWS} of its rows. To judge it, thin the other classes with `where`."
+            )
         voters = Voters.fit(source, sample, [kinds[tree % len(kinds)] for tree in range(self.trees)], self.bag_rows)
         votes = voters.votes(sample)
         return voters, votes.take(votes.trees > 0)
+
+    def check(self, source: Source) -> None:
+        if (rows := len(source.sample())) < _FEWEST_ROWS:
+            raise InputError(f"The table has {rows} labelled rows, and a filter needs at least {_FEWEST_ROWS}.")
 
     def fit(self, source: Source) -> tuple[Model, list[Metric]]:
         return self.fit_on(source, source.sample())
 
     def fit_on(self, source: Source, sample: Batch) -> tuple[NoiseModel, list[Metric]]:
-        if len(sample) < _FEWEST_ROWS:
-            raise InputError(f"The table has {len(sample)} labelled rows, and a filter needs at least {_FEWEST_ROWS}.")
         return self.model_from(source, *self.poll(source, sample))
 
     def model_from(self, source: Source, voters: Electorate, votes: Votes) -> tuple[NoiseModel, list[Metric]]:

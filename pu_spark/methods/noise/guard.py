@@ -31,7 +31,9 @@ class Guard:
 
     def allows(self, votes: Votes) -> np.ndarray:
         """The label lost the vote, and some other class got as much of it as that class's own rows do."""
-        convincing = (votes.of_others >= self.typical - 1e-12).any(axis=1)
+        # A class that is in doubt gets next to no votes even from its own rows, so it must also beat the label.
+        credible = self.judged | (votes.of_others > votes.confidence[:, None])
+        convincing = (credible & (votes.of_others >= self.typical - 1e-12)).any(axis=1)
         return self.judged[votes.batch.labels] & (votes.margin > 0) & convincing
 
 

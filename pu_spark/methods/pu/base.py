@@ -16,11 +16,12 @@ from pu_spark.estimates import priors
 from pu_spark.estimates.calibration import Calibration
 from pu_spark.estimates.percentiles import Percentiles
 from pu_spark.estimates.ranking import HeldOut
-from pu_spark.estimates.thresholds import Threshold, flagged_share, lee_liu, score_cut
+from pu_spark.estimates.thresholds import Target, Threshold, counted_cut, flagged_share, lee_liu, score_cut
 from pu_spark.methods.noise import FILTERS
 from pu_spark.methods.noise.base import NoiseFilter
 
 _RECALL_ABOVE_RELIABLE_NEGATIVES = 0.95
+_BATCH_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,17 @@ class Ranking:
 class Ranker(Protocol):
     def rank(self, batch: Batch) -> Ranking:
         """Must not read the batch's labels."""
+
+
+def rank_sample(ranker: Ranker, sample: Batch) -> Ranking:
+    """A batch at a time, because a learner's matrix for the whole sample can be large."""
+    parts = [
+        ranker.rank(sample.take(rows))
+        for rows in np.array_split(np.arange(len(sample)), len(sample) // _BATCH_ROWS + 1)
+    ]
+    return Ranking(
+        *(np.concatenate([getattr(part, name) for part in parts]) for name in ("score", "votes", "held_out"))
+    )
 
 
 @storable
@@ -81,7 +93,7 @@ class PUModel(Model):
         }
 
     def evaluate(self, sample: Batch) -> list[Metric]:
-        return self.metrics(sample, self.ranker.rank(sample))
+        return self.metrics(sample, rank_sample(self.ranker, sample))
 
     def summarise(self, counts: Any) -> tuple[dict[str, int], list[Metric]]:
         kinds = {
@@ -94,7 +106,7 @@ class PUModel(Model):
 
     def metrics(self, sample: Batch, ranking: Ranking) -> list[Metric]:
         metrics = [Metric("threshold", self.positive_above), *getattr(self.ranker, "metrics", list)()]
-        held_out = HeldOut.of(ranking.held_out, sample.labels, sample.weights)
+        held_out = HeldOut.of(ranking.held_out, sample)
         if not held_out:
             return metrics
         flagged = float(np.mean(ranking.score[sample.labels == 0] > self.positive_above))
@@ -113,8 +125,17 @@ class PUModel(Model):
 def stated_unlabeled_prior(prior: Prior, sample: Batch) -> float | None:
     """The positive share of U, where the user gave a number."""
     if isinstance(prior.of_all_rows, float):
-        return priors.unlabeled_prior_of(prior.of_all_rows, float(np.average(sample.labels, weights=sample.weights)))
+        return priors.unlabeled_prior_of(prior.of_all_rows, sample.labeled_share)
     return prior.of_unlabeled
+
+
+def _check_spread(sample: Batch) -> None:
+    per_fold = np.bincount(folds(sample.groups[sample.labels == 1]), minlength=FOLDS)
+    if per_fold.sum() - per_fold.max() < 2:
+        raise InputError(
+            "The known positives are too few, or in too few groups, to hold some out and learn from the rest. "
+            "Add positives, or use a finer `group`."
+        )
 
 
 def _filter_from(spec: Any) -> Any:
@@ -137,6 +158,7 @@ class PUMethod(Method):
     def learn(self, source: Source, sample: Batch) -> Ranker: ...
 
     def check(self, source: Source) -> None:
+        _check_spread(source.sample())
         if self.threshold == "prior" and source.prior == Prior():
             raise InputError("`threshold: prior` needs `prior` or `unlabeled_prior`.")
         if self.threshold == "classifier" and self.boundary is None:
@@ -146,14 +168,9 @@ class PUMethod(Method):
         sample = source.sample()
         doubtful = self._doubtful_positives(source, sample)
         training = sample.take(~doubtful) if doubtful.any() else sample
-        per_fold = np.bincount(folds(training.groups[training.labels == 1]), minlength=FOLDS)
-        if per_fold.sum() - per_fold.max() < 2:
-            raise InputError(
-                "The known positives are too few, or in too few groups, to hold some out and learn from the "
-                "rest. Add positives, or use a finer `group`."
-            )
+        _check_spread(training)
         ranker = self.learn(source, training)
-        ranking = ranker.rank(sample)
+        ranking = rank_sample(ranker, sample)
         model = self._deciding(source, sample, ranker, ranking)
         cleaning = [Metric("doubtful_positives", sample.weights[doubtful].sum())] if self.clean_positives else []
         return model, model.metrics(sample, ranking) + cleaning
@@ -163,14 +180,14 @@ class PUMethod(Method):
         doubtful = np.zeros(len(sample), bool)
         if self.clean_positives is not None:
             rows = np.bincount(sample.labels)
-            balanced = sample.thinned(np.array([rows[1] / rows[0], 1]))
+            balanced = sample.thinned(np.array([max(rows[1], 50) / rows[0], 1]))
             model, _ = self.clean_positives.fit_on(source, replace(balanced, weights=np.ones(len(balanced))))
             doubtful[sample.labels == 1] = model.score(sample.take(sample.labels == 1))["is_label_issue"]
         return doubtful
 
     def _deciding(self, source: Source, sample: Batch, ranker: Ranker, ranking: Ranking) -> PUModel:
         """Shares are chosen on held-out scores, where P and U compare fairly, and then cut on the final ones."""
-        held_out = HeldOut.of(ranking.held_out, sample.labels, sample.weights)
+        held_out = HeldOut.of(ranking.held_out, sample)
         if not held_out:
             raise InputError("Too few rows have a held-out score to set a threshold. Use five or more trees.")
         prior = stated_unlabeled_prior(source.prior, sample)
@@ -181,6 +198,10 @@ class PUMethod(Method):
         positive_above = score_cut(unlabeled, flagged_share(self.threshold, held_out, prior))
         if self.threshold == "classifier" and self.boundary is not None:
             positive_above = self.boundary
+        if isinstance(self.threshold, Target) and self.threshold.budget and sample.weights[sample.labels == 0][0] > 1:
+            positive_above = counted_cut(
+                source, lambda batch: ranker.rank(batch).score, unlabeled, self.threshold.budget
+            )
         negative_below = min(
             positive_above, score_cut(unlabeled, held_out.share_for_recall(_RECALL_ABOVE_RELIABLE_NEGATIVES))
         )

@@ -1,6 +1,7 @@
 """Runs a whole procedure once for each fold, without that fold, so that every row's score is held out."""
 
 from collections.abc import Callable
+from typing import Self
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from pu_spark.core.draws import FOLDS, folds
 from pu_spark.core.errors import InputError
 from pu_spark.core.storable import storable
 from pu_spark.learners.by_fold import ByFold
-from pu_spark.learners.inputs import Inputs, Views, log_odds
+from pu_spark.learners.inputs import Classifier, Inputs, Views, log_odds
 from pu_spark.methods.pu.base import Ranking
 
 # A loop refits many times, so it learns from at most about this many rows of U and of P.
@@ -43,6 +44,11 @@ class CrossFitted:
 
     views: Views
     classifier: ByFold
+
+    @classmethod
+    def of(cls, source: Source, sample: Batch, fit: Callable[[Inputs, int], Classifier]) -> Self:
+        views, classifiers = for_each_fold(source, sample, fit)
+        return cls(views, ByFold(classifiers))
 
     def rank(self, batch: Batch) -> Ranking:
         return held_out_ranking(log_odds(self.classifier, Inputs(self.views, batch)))

@@ -1,6 +1,6 @@
 """Methods that fit one classifier, with no search for reliable negatives."""
 
-from abc import abstractmethod
+from collections.abc import Callable
 from itertools import product
 from typing import ClassVar, Literal
 
@@ -18,10 +18,12 @@ from pu_spark.learners.by_fold import ByFold
 from pu_spark.learners.inputs import Classifier, Inputs, Learner, Shifted, against, chance, log_odds, two_classes
 from pu_spark.learners.linear import svm
 from pu_spark.learners.neighbours import Neighbours
-from pu_spark.methods.pu.base import PUMethod, Ranker, Ranking, stated_unlabeled_prior
+from pu_spark.methods.pu.base import PUMethod, Ranker, Ranking, rank_sample, stated_unlabeled_prior
 from pu_spark.methods.pu.cross_fitting import CrossFitted, for_each_fold, held_out_ranking
 
 _ONE_CLASS_ROWS = 2_000
+# biased_svm's grid: the penalty on a row of U, and that on all of P as a multiple of that on all of U.
+_PENALTIES, _BIASES = (0.1, 0.003), (1, 0.3, 2)
 
 
 def fit_weighted(learner: Learner, inputs: Inputs, weights: np.ndarray, seed: int) -> Classifier:
@@ -33,45 +35,29 @@ def fit_weighted(learner: Learner, inputs: Inputs, weights: np.ndarray, seed: in
     return Shifted(learner(inputs, weights / scales, seed), float(np.log(scales[1] / scales[0])))
 
 
-def p_against_u(inputs: Inputs) -> np.ndarray:
-    """Weights that stand for the whole table."""
-    batch = inputs.batch
-    return against(batch.labels == 1, batch.labels == 0) * batch.weights[:, None]
+def _p_against_u(learner: LearnerName, seed: int) -> Callable[[Inputs, int], Classifier]:
+    """Fits g(x) = Pr(s=1 | x), with weights that stand for the whole table."""
 
-
-class _OneStep(PUMethod):
-    boundary: ClassVar[float | None] = 0.0
-
-    @abstractmethod
-    def classifier(self, inputs: Inputs, seed: int, label_frequency: float | None) -> Classifier:
-        """`label_frequency` is None unless the user gave a prior."""
-
-    def learn(self, source: Source, sample: Batch) -> Ranker:
-        return self.cross_fitted(source, sample)
-
-    def cross_fitted(self, source: Source, sample: Batch) -> CrossFitted:
-        seed, prior = source.seed, stated_unlabeled_prior(source.prior, sample)
-        c = (
-            None
-            if prior is None
-            else label_frequency_of(prior, float(np.average(sample.labels, weights=sample.weights)))
+    def fit(inputs: Inputs, fold: int) -> Classifier:
+        known = inputs.batch.labels == 1
+        return fit_weighted(
+            LEARNERS[learner], inputs, against(known, ~known) * inputs.batch.weights[:, None], stream(seed, fold)
         )
-        views, classifiers = for_each_fold(
-            source, sample, lambda inputs, fold: self.classifier(inputs, stream(seed, fold), c)
-        )
-        return CrossFitted(views, ByFold(classifiers))
+
+    return fit
 
 
-class Naive(_OneStep):
+class Naive(PUMethod):
     """One classifier, P against all of U. The baseline that other methods must beat."""
 
     name: ClassVar[str] = "naive"
+    boundary: ClassVar[float | None] = 0.0
 
     learner: LearnerName = "forest"
     """naive_bayes, svm, logistic, forest or rocchio."""
 
-    def classifier(self, inputs: Inputs, seed: int, label_frequency: float | None) -> Classifier:
-        return fit_weighted(LEARNERS[self.learner], inputs, p_against_u(inputs), seed)
+    def learn(self, source: Source, sample: Batch) -> Ranker:
+        return CrossFitted.of(source, sample, _p_against_u(self.learner, source.seed))
 
 
 @storable
@@ -84,55 +70,66 @@ class Nearness:
         return two_classes(-np.sqrt(self.neighbours.nearest(inputs, count)[1]).mean(axis=1))
 
 
-class OneClass(_OneStep):
+class OneClass(PUMethod):
     """Learns from P alone: a row scores by how near it is to its nearest known positives."""
 
     name: ClassVar[str] = "one_class"
-    boundary: ClassVar[float | None] = None
 
     neighbours: int = Field(5, ge=1, le=100)
     """How many known positives the distance is averaged over."""
 
-    def classifier(self, inputs: Inputs, seed: int, label_frequency: float | None) -> Classifier:
-        known = np.flatnonzero(inputs.batch.labels == 1)
-        drawn = known[np.argsort(uniform(inputs.batch.keys[known], "one class"))[:_ONE_CLASS_ROWS]]
-        return Nearness(Neighbours.of(inputs, drawn), self.neighbours)
+    def learn(self, source: Source, sample: Batch) -> Ranker:
+        def fit(inputs: Inputs, fold: int) -> Classifier:
+            known = np.flatnonzero(inputs.batch.labels == 1)
+            drawn = known[np.argsort(uniform(inputs.batch.keys[known], "one class"))[:_ONE_CLASS_ROWS]]
+            return Nearness(Neighbours.of(inputs, drawn), self.neighbours)
+
+        return CrossFitted.of(source, sample, fit)
 
 
-class BiasedSVM(_OneStep):
+class BiasedSVM(PUMethod):
     """A linear SVM, P against U, with a larger penalty on P that the Lee-Liu criterion picks on held-out rows."""
 
     name: ClassVar[str] = "biased_svm"
+    boundary: ClassVar[float | None] = 0.0
 
-    def classifier(self, inputs: Inputs, seed: int, label_frequency: float | None) -> Classifier:
-        known, tuning = inputs.batch.labels == 1, uniform(inputs.batch.groups, "tuning") < 0.25
-        balance, share = (~known).sum() / known.sum(), float(np.average(known, weights=inputs.batch.weights))
-        grid = [
-            against(known * max(balance * bias, 1), ~known) * penalty
-            for penalty, bias in product((0.1, 0.003), (1, 0.3, 2))
-        ]
+    def learn(self, source: Source, sample: Batch) -> Ranker:
+        def fit_grid(inputs: Inputs, fold: int) -> list[Classifier]:
+            known = inputs.batch.labels == 1
+            balance = (~known).sum() / known.sum()
+            grid = product(_PENALTIES, _BIASES)
+            return [svm(inputs, against(known * max(balance * bias, 1), ~known) * penalty, 0) for penalty, bias in grid]
 
-        def criterion(weights: np.ndarray) -> float:
-            called = log_odds(svm(inputs, weights * ~tuning[:, None], seed), inputs) > 0
-            flagged, recall = ((called & side).sum() / max(side.sum(), 1) for side in (tuning & ~known, tuning & known))
-            return float(lee_liu(share, flagged, recall))
+        def criterion(candidate: CrossFitted) -> float:
+            called = rank_sample(candidate, sample).score > 0
+            return float(
+                lee_liu(sample.labeled_share, called[sample.labels == 0].mean(), called[sample.labels == 1].mean())
+            )
 
-        return svm(inputs, max(grid, key=criterion), seed)
+        views, grids = for_each_fold(source, sample, fit_grid)
+        return max((CrossFitted(views, ByFold(list(point))) for point in zip(*grids, strict=True)), key=criterion)
 
 
-class _Calibrated(_OneStep):
+class _FromG(PUMethod):
     """Builds on g(x) = Pr(s=1 | x), so its learner must give probabilities."""
+
+    boundary: ClassVar[float | None] = 0.0
 
     learner: Literal["forest", "logistic", "naive_bayes"] = "forest"
     """forest, logistic or naive_bayes."""
 
-    def fit_g(self, inputs: Inputs, seed: int) -> Classifier:
-        return fit_weighted(LEARNERS[self.learner], inputs, p_against_u(inputs), seed)
+    def g(self, source: Source, sample: Batch) -> CrossFitted:
+        return CrossFitted.of(source, sample, _p_against_u(self.learner, source.seed))
 
 
-def mean_on_positives(g: np.ndarray, batch: Batch) -> float:
-    """Elkan and Noto's estimate of the label frequency c."""
-    return float(np.clip(g[batch.labels == 1].mean(), 1e-12, 1 - 1e-12))
+def mean_on_positives(g: CrossFitted, sample: Batch) -> float:
+    """Elkan and Noto's estimate of the label frequency c, from held-out P."""
+    return float(np.clip(chance(rank_sample(g, sample.take(sample.labels == 1)).score).mean(), 1e-12, 1 - 1e-12))
+
+
+def _stated_label_frequency(source: Source, sample: Batch) -> float | None:
+    prior = stated_unlabeled_prior(source.prior, sample)
+    return None if prior is None else label_frequency_of(prior, sample.labeled_share)
 
 
 @storable
@@ -147,18 +144,15 @@ class DividedByLabelFrequency:
         return [Metric("mean_g_on_positives", self.label_frequency)]
 
 
-class ElkanNoto(_Calibrated):
+class ElkanNoto(_FromG):
     """Scores g(x) / c, unclipped, where g is P against U and c is its mean on held-out P."""
 
     name: ClassVar[str] = "elkan_noto"
     boundary: ClassVar[float | None] = 0.5
 
-    def classifier(self, inputs: Inputs, seed: int, label_frequency: float | None) -> Classifier:
-        return self.fit_g(inputs, seed)
-
     def learn(self, source: Source, sample: Batch) -> Ranker:
-        g, positives = self.cross_fitted(source, sample), sample.take(sample.labels == 1)
-        return DividedByLabelFrequency(g, mean_on_positives(chance(g.rank(positives).score), positives))
+        g = self.g(source, sample)
+        return DividedByLabelFrequency(g, mean_on_positives(g, sample))
 
 
 def positive_weights(log_odds_of_g: np.ndarray, label_frequency: float) -> np.ndarray:
@@ -166,18 +160,31 @@ def positive_weights(log_odds_of_g: np.ndarray, label_frequency: float) -> np.nd
     return np.exp(np.minimum(np.log((1 - label_frequency) / label_frequency) + log_odds_of_g, 0))
 
 
-class WeightedElkanNoto(_Calibrated):
+class WeightedElkanNoto(_FromG):
     """Refits with each unlabeled row as both a positive and a negative, weighted by its chance of being each."""
 
     name: ClassVar[str] = "weighted_elkan_noto"
 
-    def classifier(self, inputs: Inputs, seed: int, label_frequency: float | None) -> Classifier:
-        batch, g = inputs.batch, log_odds(self.fit_g(inputs, seed), inputs)
-        w = np.where(batch.labels == 1, 1, positive_weights(g, label_frequency or mean_on_positives(chance(g), batch)))
-        return fit_weighted(LEARNERS[self.learner], inputs, against(w, 1 - w) * batch.weights[:, None], seed)
+    def learn(self, source: Source, sample: Batch) -> Ranker:
+        g, seed = self.g(source, sample), source.seed
+        c = _stated_label_frequency(source, sample) or mean_on_positives(g, sample)
+
+        def refit(inputs: Inputs, fold: int) -> Classifier:
+            known, weights = inputs.batch.labels == 1, inputs.batch.weights
+            w = np.where(known, 1, positive_weights(log_odds(g.classifier.classifiers[fold], inputs), c))
+            # Beside a thinned U, P would weigh next to nothing. It is like the hidden positives, so it may
+            # weigh as much as they do, and the log-odds are shifted back by as much.
+            positive = w * weights
+            positive[known] = np.clip(positive[~known].sum() / known.sum(), weights[known], positive.max())
+            classifier = fit_weighted(
+                LEARNERS[self.learner], inputs, against(positive, (1 - w) * weights), stream(seed, fold)
+            )
+            return Shifted(classifier, float(np.log(w @ weights / positive.sum())))
+
+        return CrossFitted.of(source, sample, refit)
 
 
-class Rebalanced(_Calibrated):
+class Rebalanced(_FromG):
     """Reweights P and U so that the classifier is right at one probability threshold; its score is 0 there."""
 
     name: ClassVar[str] = "rebalanced"
@@ -187,10 +194,13 @@ class Rebalanced(_Calibrated):
     tau: float = Field(0.5, gt=0, lt=1)
     """The chance of being positive above which a row should be called positive."""
 
-    def classifier(self, inputs: Inputs, seed: int, label_frequency: float | None) -> Classifier:
-        c = label_frequency or mean_on_positives(chance(log_odds(self.fit_g(inputs, seed), inputs)), inputs.batch)
-        weights = p_against_u(inputs) * [(1 - self.tau) * c, 1 - c * self.tau]
-        return Shifted(fit_weighted(LEARNERS[self.learner], inputs, weights, seed), float(np.log(1 / self.tau - 1)))
+    def learn(self, source: Source, sample: Batch) -> Ranker:
+        """A weight on a whole class only shifts the log-odds of g, so nothing is refitted."""
+        g, tau = self.g(source, sample), self.tau
+        c = _stated_label_frequency(source, sample) or mean_on_positives(g, sample)
+        on_p, on_u = 1 - c * tau, (1 - tau) * c
+        shift = float(np.log(on_p / on_u) - np.log(tau / (1 - tau)))
+        return CrossFitted(g.views, ByFold([Shifted(each, shift) for each in g.classifier.classifiers]))
 
 
 ONE_STEP: list[type[PUMethod]] = [Naive, OneClass, BiasedSVM, ElkanNoto, WeightedElkanNoto, Rebalanced]

@@ -107,8 +107,8 @@ class TwoStep(PUMethod):
         features, by_fold = self._positive_features(source, sample) if self.negatives == "one_dnf" else (None, [])
 
         def both_steps(inputs: Inputs, fold: int) -> _Outcome:
-            finder = by_fold[fold] if by_fold else self._finder(inputs, stream(seed, "finder", fold))
-            return self._second_step(inputs, finder, unlabeled_prior, stream(seed, fold))
+            finder = by_fold[fold] if by_fold else self.finder(inputs, stream(seed, "finder", fold))
+            return self.second_step(inputs, finder, unlabeled_prior, stream(seed, fold))
 
         views, outcomes = for_each_fold(source, sample, both_steps)
         finders, classifiers, topped_up, rounds = zip(*outcomes, strict=True)
@@ -133,7 +133,7 @@ class TwoStep(PUMethod):
         by_fold = [counts.without_fold(sample, fold).positive(sample, *limits)[0] for fold in range(FOLDS)]
         return FoundFeatures(counts, *counts.positive(sample, *limits)), by_fold
 
-    def _finder(self, inputs: Inputs, seed: int) -> Classifier:
+    def finder(self, inputs: Inputs, seed: int) -> Classifier:
         match self.negatives:
             case "rocchio" | "naive_bayes":
                 return reliable_negatives.called_negative(LEARNERS[self.negatives], inputs, seed)
@@ -143,7 +143,7 @@ class TwoStep(PUMethod):
                 spies = reliable_negatives.random_spies(inputs, self.spy_share)
         return reliable_negatives.below_spies(LEARNERS[self.spy_learner], inputs, spies, self.spy_quantile, seed)
 
-    def _second_step(self, inputs: Inputs, finder: Classifier, unlabeled_prior: float | None, seed: int) -> _Outcome:
+    def second_step(self, inputs: Inputs, finder: Classifier, unlabeled_prior: float | None, seed: int) -> _Outcome:
         def refit(positive: np.ndarray, negative: np.ndarray) -> tuple[Classifier, np.ndarray]:
             classifier = LEARNERS[self.learner](inputs, against(positive, negative), seed)
             return classifier, log_odds(classifier, inputs)
@@ -156,7 +156,7 @@ class TwoStep(PUMethod):
             Candidate(classifier, (scores[known] > 0).mean(), (scores[~known] > 0).mean())
             for classifier, scores in islice(fits, self.max_rounds + 1)
         ]
-        share = float(np.average(known, weights=inputs.batch.weights))
+        share = inputs.batch.labeled_share
         prior = None if unlabeled_prior is None else prior_of(unlabeled_prior, share)
         return _Outcome(
             finder, select(self.select, candidates[: self.max_rounds], share, prior), topped_up, len(candidates)

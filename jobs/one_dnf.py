@@ -1,0 +1,6 @@
+"""spark-submit --properties-file conf/spark.conf jobs/one_dnf.py CONFIG --date YYYY-MM-DD"""
+
+from pu_spark.cli import submit
+
+if __name__ == "__main__":
+    submit("one_dnf")

@@ -1,0 +1,90 @@
+"""The commands and the shipped examples, as a user runs them."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from deltalake import DeltaTable
+
+import pu_spark as pu
+from pu_spark.demo import synthetic_accounts, write_demo
+from tests.conftest import QUICK_JVM
+from tests.test_cli import ROOT, exit_code
+
+pytestmark = pytest.mark.spark
+
+
+def read(path):
+    return DeltaTable(path).to_pyarrow_table().to_pandas()
+
+
+@pytest.fixture
+def accounts(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    frame = synthetic_accounts(4000)
+    write_demo(Path("pu-spark-demo"), frame)
+    return frame
+
+
+def test_the_demo_finds_hidden_fraud(spark, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert exit_code("demo") == 0
+    assert int(re.search(r"(\d+) of the top 100 are hidden", capsys.readouterr().out)[1]) > 70
+    assert len(read("pu-spark-demo/out/scores")) == 20_000
+
+
+def test_check_and_compare_write_nothing(spark, accounts, capsys):
+    assert exit_code("check", ROOT / "conf/pu_bagging.yaml") == 0
+    assert f"4,000 rows: {(~accounts.confirmed_fraud).sum():,} unlabeled" in capsys.readouterr().out
+    assert exit_code("compare", ROOT / "conf/pu_bagging.yaml", "{name: spy, learner: svm}") == 0
+    assert re.search(r"(?s)(?=.*spy\(learner=svm\) +0\.\d+ \()(?=.*naive +0\.)", capsys.readouterr().out)
+    assert os.listdir() == ["pu-spark-demo"]
+
+
+def test_one_dnf_publishes_its_features_and_dps_can_replace_it(spark, accounts):
+    assert exit_code("run", ROOT / "conf/one_dnf.yaml", "--date", "2027-01-01") == 0
+    urgent = read("out/one_dnf/positive_features").set_index("feature").loc["urgent"]
+    holders = accounts[accounts.last_message.str.contains("urgent", case=False)]
+    assert (urgent.unlabeled_rows, urgent.labeled_rows) == tuple(holders.groupby("confirmed_fraud").size())
+    assert urgent.is_positive_feature
+
+    arguments = (
+        ROOT / "conf/dps.yaml",
+        "--date",
+        "2027-01-01",
+        "--set",
+        "output=out/one_dnf",
+        "--set",
+        "method.trees=50",
+    )
+    assert exit_code("run", *arguments) == 2
+    assert exit_code("run", *arguments, "--replace") == 0
+    assert len(read("out/one_dnf/scores")) == len(read("out/one_dnf/positive_features")) == 0
+    issues, metrics = read("out/one_dnf/label_issues"), read("out/one_dnf/metrics").set_index("metric").value
+    assert len(issues) == 4000
+    for label, rate in issues.groupby("given_label").is_label_issue.mean().items():
+        assert 0 < metrics[f"flag_rate:{label}"] == pytest.approx(rate)
+    assert read("out/one_dnf/confidence_histogram").share.sum() == pytest.approx(1)
+
+
+def test_spark_submit_gives_what_pandas_gives(accounts):
+    folder = Path(sys.executable).parent
+    environment = os.environ | {"PATH": f"{folder}{os.pathsep}{os.environ['PATH']}"}
+    submit = [folder / "spark-submit", "--driver-java-options", *QUICK_JVM.values()]
+    job = [ROOT / "jobs/pu_bagging.py", ROOT / "conf/pu_bagging.yaml", "--date", "2027-01-01"]
+
+    without_delta = subprocess.run([*submit, *job], env=environment, capture_output=True, text=True)
+    assert without_delta.returncode == 1
+    assert "--packages io.delta:delta-spark" in without_delta.stdout + without_delta.stderr
+
+    subprocess.run([*submit, "--properties-file", ROOT / "conf/spark.conf", *job], env=environment, check=True)
+    keys = yaml.safe_load((ROOT / "conf/pu_bagging.yaml").read_text())
+    frame = accounts.drop(columns="truly_fraud")
+    expected = pu.fit(frame, **{key: keys[key] for key in keys.keys() - {"input", "output"}}).score(frame)
+    found = read("out/pu_bagging/scores").set_index("account_id").loc[expected.account_id]
+    for column in ("score", "probability"):
+        assert found[column].tolist() == pytest.approx(expected[column].tolist(), abs=1e-9)
