@@ -23,7 +23,7 @@ def contenders(methods: Sequence[Method]) -> list[Method]:
     if filters := [method.name for method in methods if not isinstance(method, PUMethod)]:
         raise InputError(f"{filters[0]} finds wrong labels, and `compare` is for methods that rank hidden positives.")
     chosen = list(methods) or [METHODS[name]() for name in _USUAL]
-    chosen += [] if _BASELINE in [method.name for method in chosen] else [METHODS[_BASELINE]()]
+    chosen.append(METHODS[_BASELINE]())
     return list({_title(method): method for method in chosen}.values())
 
 

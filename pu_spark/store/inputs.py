@@ -4,7 +4,7 @@ import datetime
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import unquote, urlparse
 
 import pyarrow as pa
@@ -65,6 +65,12 @@ def _newest_version(spark: SparkSession, table: str) -> int:
 
 
 def open_table(spark: SparkSession, location: str) -> Input:
+    table = _open(spark, location)
+    # pandas saves a filtered frame's row numbers under this name. They are not data.
+    return replace(table, frame=table.frame.drop("__index_level_0__"))
+
+
+def _open(spark: SparkSession, location: str) -> Input:
     if locations.could_be_catalog_name(location):
         return _catalog_table(spark, location)
     path, name = locations.spark_path(location), locations.without_secrets(locations.absolute(location))
@@ -78,8 +84,7 @@ def open_table(spark: SparkSession, location: str) -> Input:
             raise InputError(f"There is nothing at {name}. Paths count from the working directory.") from None
         hint = " Set spark.sql.legacy.parquet.nanosAsLong to true." if "NANOS" in str(error) else ""
         raise InputError(f"{name} cannot be read as Delta or Parquet: {first_line(error)}{hint}") from None
-    # pandas saves a filtered frame's row numbers under this name. They are not data.
-    return Input(_with_nanosecond_times(frame).drop("__index_level_0__"), name, None)
+    return Input(_with_nanosecond_times(frame), name, None)
 
 
 def _with_nanosecond_times(frame: DataFrame) -> DataFrame:
