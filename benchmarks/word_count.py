@@ -23,8 +23,8 @@ from pu_spark.fitted import table_of
 from pu_spark.methods.pu.positive_features import FeatureCounts
 
 SPACED = r"regexp_extract_all(lower(text), r'[\p{L}\p{N}\p{M}]+', 0)"
-# Chinese and Japanese give characters and pairs of neighbours.
-UNSPACED = r"[\p{IsHan}\p{IsHiragana}\p{IsKatakana}\u30fc&&\p{L}]"
+# Chinese, Japanese, Thai and Tibetan (which these texts use in emoticons) give characters and pairs of neighbours.
+UNSPACED = r"[\p{IsHan}\p{IsHiragana}\p{IsKatakana}\p{IsThai}\p{IsTibetan}&&[\p{L}\p{N}\p{M}]]"
 ANY_SCRIPT = rf"""concat(
     regexp_extract_all(lower(text), r'[\p{{L}}\p{{N}}\p{{M}}&&[^{UNSPACED}\ufe00-\ufe0f]]+', 0),
     regexp_extract_all(text, r'{UNSPACED}', 0),

@@ -50,7 +50,7 @@ class Boosting:
     rounds: int = 50
     leaves: int = 8
     rate: float = 0.1
-    feature_share: float = 0.5  # of the dense features, drawn for each tree
+    feature_share: float = 0.75  # of the dense features, drawn for each tree
     min_leaf: int = 3
     penalty: float = 0.3  # added to a leaf's hessian
 

@@ -44,7 +44,7 @@ class PUBagging(PUMethod):
     """Unlabeled rows drawn for each positive in a bag."""
     min_leaf: int = Field(5, ge=1)
     """Fewest rows in a tree's leaf."""
-    extra_trees: float = Field(0.5, ge=0, le=1)
+    extra_trees: float = Field(0.8, ge=0, le=1)
     """Share of the single trees that are extra trees; the others are random trees."""
     boosted: float = Field(0.1, ge=0, le=1)
     """Share of the bags that fit small boosted trees in place of a single tree."""
