@@ -198,7 +198,7 @@ class PandasTable(Table):
         dtype = self._frame[label].dtype
         if isinstance(dtype, pd.CategoricalDtype):
             dtype = pd.CategoricalDtype([*dtype.categories, *classes[~classes.isin(dtype.categories)]], dtype.ordered)
-        return pd.api.extensions.take(classes.astype(dtype).array, values, allow_fill=True)
+        return classes.astype(dtype).reindex(values).array
 
 
 def _any_null(columns: list[pa.Array]) -> np.ndarray:

@@ -92,7 +92,6 @@ def start(settings: Mapping[str, str]) -> SparkSession:
     conf.set("spark.sql.extensions", _including(conf.get("spark.sql.extensions") or "", _DELTA_EXTENSION))
     if (conf.get("spark.master") or "").startswith("local"):
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-        conf.setIfMissing("spark.python.unix.domain.socket.enabled", "true")
     spark = SparkSession.Builder().config(conf=conf).getOrCreate()
     try:
         spark._jvm.Thread.currentThread().getContextClassLoader().loadClass(_DELTA_EXTENSION)  # type: ignore[union-attr]
