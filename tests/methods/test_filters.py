@@ -176,3 +176,10 @@ def test_one_mistyped_label_does_not_lift_the_guard():
 def test_a_class_too_rare_for_the_bags_is_named():
     frame, _ = blobs(20_000, prior=0.005, labelled=1)
     assert "class '1' is so rare" in pu.fit(frame, pu.DPS(trees=10, bag_rows=500), id="id", label="s").warnings[0]
+
+
+def test_sampling_noise_does_not_move_the_window_along_a_level_stretch():
+    bell = np.array([0, 1, 4, 10, 17, 25, 35, 47, 60, 74, 89, 103, 111, 116, 108, 95, 67, 32, 6, 0]) / 1000
+    draws = np.random.default_rng(0).multinomial(2_000_000, bell, 30) / 2_000_000
+    upper_ends = [entropy_window(shares, 0.2)[1] for shares in draws]
+    assert 0.45 <= min(upper_ends) <= max(upper_ends) <= 0.5

@@ -13,13 +13,17 @@ from pu_spark.methods.noise.base import Decision, NoiseFilter
 from pu_spark.methods.noise.thresholds import ROUNDS, drawn_thresholds
 from pu_spark.methods.noise.votes import BOOTSTRAP_SHARE, Voters, Votes
 
+# A smaller fall than this is sampling noise. Following it along a level stretch would move the window by several
+# bins between two equally good forests.
+_LEVEL = 0.002
+
 
 def entropy_window(shares: np.ndarray, width: float) -> tuple[float, float]:
     """Start where the entropy curve falls fastest, and step left while its second difference keeps falling."""
     first = _p_log_p(shares)
     second = np.diff(first, prepend=0)
     at = int(np.argmin(first))
-    while at > 0 and second[at - 1] < second[at]:
+    while at > 0 and second[at - 1] < second[at] - _LEVEL:
         at -= 1
     return (max(0.0, at / len(shares) - width), at / len(shares)) if at else (0.0, 1 / len(shares))
 
