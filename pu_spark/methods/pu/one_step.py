@@ -1,6 +1,5 @@
 """Methods that fit one classifier, with no search for reliable negatives."""
 
-from collections.abc import Callable
 from itertools import product
 from typing import ClassVar, Literal
 
@@ -35,18 +34,6 @@ def fit_weighted(learner: Learner, inputs: Inputs, weights: np.ndarray, seed: in
     return Shifted(learner(inputs, weights / scales, seed), float(np.log(scales[1] / scales[0])))
 
 
-def _p_against_u(learner: LearnerName, seed: int) -> Callable[[Inputs, int], Classifier]:
-    """Fits g(x) = Pr(s=1 | x), with weights that stand for the whole table."""
-
-    def fit(inputs: Inputs, fold: int) -> Classifier:
-        known = inputs.batch.labels == 1
-        return fit_weighted(
-            LEARNERS[learner], inputs, against(known, ~known) * inputs.batch.weights[:, None], stream(seed, fold)
-        )
-
-    return fit
-
-
 class Naive(PUMethod):
     """One classifier, P against all of U. The baseline that other methods must beat."""
 
@@ -56,8 +43,16 @@ class Naive(PUMethod):
     learner: LearnerName = "forest"
     """naive_bayes, svm, logistic, forest or rocchio."""
 
-    def learn(self, source: Source, sample: Batch) -> Ranker:
-        return CrossFitted.of(source, sample, _p_against_u(self.learner, source.seed))
+    def learn(self, source: Source, sample: Batch) -> CrossFitted:
+        """Fits g(x) = Pr(s=1 | x), with weights that stand for the whole table."""
+        seed = source.seed
+
+        def fit(inputs: Inputs, fold: int) -> Classifier:
+            known = inputs.batch.labels == 1
+            weights = against(known, ~known) * inputs.batch.weights[:, None]
+            return fit_weighted(LEARNERS[self.learner], inputs, weights, stream(seed, fold))
+
+        return CrossFitted.of(source, sample, fit)
 
 
 @storable
@@ -119,7 +114,7 @@ class _FromG(PUMethod):
     """forest, logistic or naive_bayes."""
 
     def g(self, source: Source, sample: Batch) -> CrossFitted:
-        return CrossFitted.of(source, sample, _p_against_u(self.learner, source.seed))
+        return Naive(learner=self.learner).learn(source, sample)
 
 
 def mean_on_positives(g: CrossFitted, sample: Batch) -> float:
