@@ -1,0 +1,1 @@
+"""From scores to decisions: leaks, reasons, the audit and drift."""
