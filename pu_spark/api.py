@@ -16,7 +16,7 @@ from pu_spark.fitted import Fit, FittedModel, table_of
 from pu_spark.methods import DEFAULT_METHOD, comparison, method_from
 
 if TYPE_CHECKING:
-    from pu_spark.pipeline import RunResult
+    from pu_spark.pipeline.run import RunResult
 
 
 def fit(
@@ -78,10 +78,12 @@ def run(
     *,
     model: str | None = None,
     replace: bool = False,
+    force: bool = False,
 ) -> "RunResult":
     """Run the job that a YAML file or a mapping describes, on the active Spark session or on a new one."""
-    from pu_spark.config import load_config, parse_date
-    from pu_spark.pipeline import prepared
+    from pu_spark.config import load_config
+    from pu_spark.config_file import parse_date
+    from pu_spark.pipeline.run import Options, prepared
 
-    with prepared(load_config(config), parse_date(date), model, replace) as job:
+    with prepared(load_config(config), parse_date(date), Options(model, replace, force)) as job:
         return job.execute()

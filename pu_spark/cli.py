@@ -2,17 +2,23 @@
 
 import logging
 import os
+import re
 import sys
 import traceback
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from pu_spark import terminal
+from pu_spark.config_file import parse_date, parse_yaml, read_keys, spark_settings
 from pu_spark.core.errors import InputError, SetupError
 from pu_spark.store.locations import without_secrets
+
+if TYPE_CHECKING:
+    from pu_spark.store.outputs import Outputs
 
 app = typer.Typer(
     help="Rank hidden positives and find wrong labels with Spark, into Delta tables.",
@@ -33,6 +39,9 @@ StoredModel = Annotated[
     str | None, typer.Option(metavar="RUN_ID", help="Score with that run's model, or the `latest`, and fit nothing.")
 ]
 Replace = Annotated[bool, typer.Option("--replace", help="Overwrite a date that another method or input wrote.")]
+Force = Annotated[
+    bool, typer.Option("--force", help="Publish even if the input has collapsed or the model is no better than chance.")
+]
 
 
 @app.command()
@@ -46,40 +55,128 @@ def demo(
 
 
 @app.command()
-def check(
-    config: ConfigPath, date: Date = None, model: StoredModel = None, changes: Changes = None, replace: Replace = False
+def init(
+    table: Annotated[str, typer.Argument(metavar="INPUT", help="A path or a catalog table.", show_default=False)],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where the config goes.")] = Path("job.yaml"),
+    changes: Changes = None,
 ) -> None:
-    """Validate the config, the input and the environment. Writes nothing."""
-    from pu_spark.config import load_config, parse_date
-    from pu_spark.pipeline import prepared
+    """Look at a table, and write a commented config for it."""
+    from pu_spark.starter import write_config
 
-    with terminal.progress(), prepared(load_config(config, changes or []), parse_date(date), model, replace) as job:
-        table, used = job.table, job.table.encoder.columns
+    terminal.console().print(write_config(table, out, changes or []))
+    terminal.console().print(f"Wrote {out}. Check the guesses, then: pu-spark check {out}")
+
+
+@app.command()
+def check(
+    config: ConfigPath, date: Date = None, model: StoredModel = None, changes: Changes = None,
+    replace: Replace = False, force: Force = False,
+) -> None:  # fmt: skip
+    """Validate the config, the input and the environment. Writes nothing."""
+    from pu_spark.config import load_config
+    from pu_spark.pipeline.run import Options, prepared
+
+    loaded, options = load_config(config, changes or []), Options(model, replace, force)
+    with terminal.progress(), prepared(loaded, parse_date(date), options) as job:
+        table = job.check()
     out = terminal.console()
     classes = ", ".join(f"{rows:,} {name}" for name, rows in zip(table.classes, table.class_rows, strict=True))
-    out.print(f"{config} is ready to run {job.method} on {table.rows:,} rows: {classes}.")
-    terminal.print_table(["column", "read as"], [(column.name, column.kind) for column in used])
+    out.print(f"{config} is ready to run {job.record.method} on {table.rows:,} rows: {classes}.")
+    terminal.print_table(["column", "read as"], [(column.name, column.kind) for column in table.encoder.columns])
 
 
 @app.command()
 def run(
-    context: typer.Context,
-    config: ConfigPath,
-    date: Date = None,
-    model: StoredModel = None,
-    changes: Changes = None,
-    replace: Replace = False,
-) -> None:
-    """Fit, score every row, and write the Delta tables."""
-    from pu_spark.config import load_config, parse_date
-    from pu_spark.pipeline import prepared
+    context: typer.Context, config: ConfigPath, date: Date = None, model: StoredModel = None, changes: Changes = None,
+    replace: Replace = False, force: Force = False,
+) -> None:  # fmt: skip
+    """Fit, score every row, and write the Delta tables and the report."""
+    from pu_spark.config import load_config
+    from pu_spark.pipeline.run import Options, prepared
 
-    with (
-        terminal.progress(),
-        prepared(load_config(config, changes or [], context.obj), parse_date(date), model, replace) as job,
-    ):
+    loaded, options = load_config(config, changes or [], context.obj), Options(model, replace, force)
+    with terminal.progress(), prepared(loaded, parse_date(date), options) as job:
         result = job.execute()
     terminal.print_summary(result)
+
+
+def _outputs(config: Path, changes: list[str] | None, to_write: bool = False) -> "AbstractContextManager[Outputs]":
+    """Reads only the keys that say where the tables are, so that no method is loaded."""
+    from pu_spark.store.outputs import Outputs
+
+    keys = read_keys(config, changes or [])
+    if not isinstance(keys.get("output"), str) or not isinstance(keys.get("spark", {}), dict):
+        raise InputError(f"{config} needs `output`, a folder or a catalog schema, and `spark` must be a mapping.")
+    return Outputs.opened(keys["output"], spark_settings(keys.get("spark", {})), to_write)
+
+
+@app.command()
+def query(
+    config: ConfigPath,
+    sql: Annotated[str, typer.Argument(metavar="SQL", help="A query, or a .sql file.", show_default=False)],
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Export to a .csv or .parquet file.")] = None,
+    limit: Annotated[int, typer.Option(min=1, help="Most rows to print. An export has them all.")] = 500,
+    changes: Changes = None,
+) -> None:
+    """Run SQL over the output tables. latest_scores, latest_review_queue and so on show the newest complete run."""
+    from pu_spark.store import query
+
+    if re.fullmatch(r"[^\n]*\.sql", sql):
+        if not Path(sql).is_file():
+            raise InputError(f"There is no file {sql}.")
+        sql = Path(sql).read_text(encoding="utf-8-sig")
+    with _outputs(config, changes) as outputs:
+        rows = query.query(outputs, sql)
+        if out:
+            terminal.console().print(f"Wrote {query.export(rows, out):,} rows to {out}")
+        else:
+            terminal.print_rows(rows.schema.names, query.as_tuples(rows), limit)
+
+
+@app.command()
+def verdicts(
+    config: ConfigPath,
+    file: Annotated[str, typer.Argument(help="The id column and `verdict`: positive or negative.", show_default=False)],
+    changes: Changes = None,
+) -> None:
+    """Store investigators' answers, and count the hidden positives. A later file corrects an earlier one."""
+    from pu_spark.pipeline.verdicts import record_verdicts
+    from pu_spark.report.page import save_report
+
+    with terminal.progress(), _outputs(config, changes, to_write=True) as outputs:
+        recorded = record_verdicts(outputs, file, read_keys(config, changes or []).get("csv"))
+        terminal.print_recorded(recorded)
+        complete = {run.run_date for run in outputs.succeeded_runs()} if outputs.folder else set()
+        for date in sorted({date for date, _ in recorded.findings} & complete):
+            terminal.console().print(f"Report: {save_report(outputs, outputs.last_run(date))}")
+
+
+@app.command()
+def report(
+    config: ConfigPath,
+    date: Annotated[str | None, typer.Option(metavar="YYYY-MM-DD", help="Default: the newest complete date.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: OUTPUT/reports/DATE.html.")] = None,
+    changes: Changes = None,
+) -> None:
+    """Write a run's report, as one HTML file, and print its path."""
+    from pu_spark.report.page import save_report
+
+    wanted = parse_date(date) if date else None
+    with _outputs(config, changes) as outputs:
+        print(save_report(outputs, outputs.last_run(wanted), out))
+
+
+@app.command()
+def prune(
+    config: ConfigPath,
+    keep_days: Annotated[int, typer.Option(min=1, max=100_000, help="Dates to keep, up to the newest complete one.")],
+    changes: Changes = None,
+) -> None:
+    """Drop old dates' scores, queues and models, and compact small files. Runs, metrics and verdicts stay."""
+    from pu_spark.store import retention
+
+    with terminal.progress(), _outputs(config, changes, to_write=True) as outputs:
+        print(f"Results from {retention.prune(outputs, keep_days)} on are kept.")
 
 
 @app.command()
@@ -93,9 +190,9 @@ def compare(
     changes: Changes = None,
 ) -> None:
     """Put PU methods side by side on the same held-out positives. Writes nothing."""
-    from pu_spark import pipeline
-    from pu_spark.config import load_config, parse_date, parse_yaml
+    from pu_spark.config import load_config
     from pu_spark.methods import method_from
+    from pu_spark.pipeline import run as pipeline
 
     chosen = [method_from(parse_yaml(method, f"The method {method}")) for method in methods or []]
     with terminal.progress():

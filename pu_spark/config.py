@@ -1,17 +1,16 @@
-"""A job's config: read from YAML, changed by `--set`, and validated."""
+"""A job's validated config."""
 
-import datetime
 import os
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
-import yaml
 from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
 
+from pu_spark.config_file import Source, read_keys, spark_settings
 from pu_spark.core.contracts import Method
 from pu_spark.core.errors import InputError
+from pu_spark.core.settings import Settings
 from pu_spark.engines.reading import Reading
 from pu_spark.methods import DEFAULT_METHOD, method_from
 
@@ -20,14 +19,11 @@ Location = Annotated[
 ]
 
 
-def _spark_settings(settings: Any) -> Any:
-    for key, value in settings.items() if isinstance(settings, dict) else []:
-        if not str(key).startswith("spark.") or not isinstance(value, str | int | float):
-            raise InputError(
-                f"'{key}' is not a Spark setting. Give full names and plain values: `spark.driver.memory: 4g`."
-            )
-        settings = settings | {key: str(value).lower() if isinstance(value, bool) else str(value)}
-    return settings
+class Review(Settings):
+    """How many rows the review queue lists."""
+
+    top: int = Field(100, ge=0, le=100_000)
+    audit: int = Field(300, ge=0, le=100_000)
 
 
 class Config(Reading):
@@ -38,7 +34,8 @@ class Config(Reading):
     method: Annotated[Method, BeforeValidator(method_from), PlainSerializer(Method.describe)] = Field(
         default_factory=lambda: method_from(DEFAULT_METHOD)
     )
-    spark: Annotated[dict[str, str], BeforeValidator(_spark_settings)] = Field(default_factory=dict)
+    review: Review = Field(default_factory=Review)
+    spark: Annotated[dict[str, str], BeforeValidator(spark_settings)] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _needs_labels(self) -> Self:
@@ -47,75 +44,9 @@ class Config(Reading):
         return self
 
 
-class _Loader(yaml.SafeLoader):
-    """YAML lets the last of two equal keys win without a word."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [key.value for key, _ in node.value]
-        for position, (key, _) in enumerate(node.value):
-            if key.value in keys[:position]:
-                raise yaml.MarkedYAMLError(problem=f"the key '{key.value}' is given twice", problem_mark=key.start_mark)
-        return super().construct_mapping(node, deep)
-
-
-def parse_yaml(text: str | bytes, origin: str) -> Any:
-    try:
-        return yaml.load(text, _Loader)
-    except yaml.MarkedYAMLError as error:
-        # The line itself is not shown, because it may hold a secret.
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(f"{origin} is not valid YAML at line {line}: {error.problem}.") from None
-    except (yaml.YAMLError, ValueError) as error:
-        raise InputError(f"{origin} is not valid UTF-8 YAML: {str(error).splitlines()[0]}") from None
-
-
-def load_config(
-    source: str | os.PathLike[str] | Mapping[str, Any], changes: Iterable[str] = (), method: str | None = None
-) -> Config:
-    """`source` is a YAML file or a mapping. Each change is `key=value`, such as `method.trees=100`.
-
-    `method` applies where the config names none.
-    """
-    values: Any = source
-    if not isinstance(source, Mapping):
-        try:
-            values = parse_yaml(Path(source).read_bytes(), str(source))
-        except OSError as error:
-            raise InputError(f"The config {source} cannot be read: {error.strerror}.") from None
-        if not isinstance(values, dict):
-            raise InputError(f"{source} must hold keys and values, at least `input`, `id`, `label` and `output`.")
-    values = {str(key): value for key, value in values.items()}
-    for change in changes:
-        key, equals, text = (part.strip() for part in change.partition("="))
-        if not equals:
-            raise InputError(f"--set takes key=value, but got '{key}'.")
-        if key.startswith("spark."):
-            values["spark"] = {**(values.get("spark") or {}), key: text}
-        else:
-            is_text = key in ("where", "input", "output", "positives", "label") and text not in ("", "null")
-            values = _with(values, key.split("."), text if is_text else parse_yaml(text, f"--set {key}"))
+def load_config(source: Source, changes: Iterable[str] = (), method: str | None = None) -> Config:
+    """`method` applies where the config names none."""
+    values = read_keys(source, changes)
     if method and isinstance(chosen := values.get("method") or {}, dict):
         values["method"] = {"name": method, **chosen}
-    return Config(**{key: value for key, value in values.items() if value is not None})
-
-
-def _with(mapping: Any, path: list[str], value: Any) -> Any:
-    if not path:
-        return value
-    if not isinstance(mapping, dict):
-        mapping = {} if mapping is None else {"name": mapping}
-    return {**mapping, path[0]: _with(mapping.get(path[0]), path[1:], value)}
-
-
-def parse_date(value: str | datetime.date | None) -> datetime.date:
-    """Today, when there is no value."""
-    if value is None:
-        return datetime.date.today()
-    if isinstance(value, datetime.date):
-        return datetime.date(value.year, value.month, value.day)
-    try:
-        if re.fullmatch(r"\d{4}-\d\d-\d\d", str(value)):
-            return datetime.date.fromisoformat(value)
-    except ValueError:
-        pass
-    raise InputError(f"'{value}' is not a date. Write it as YYYY-MM-DD, such as 2027-01-31.")
+    return Config(**values)

@@ -7,8 +7,10 @@ import pandas as pd
 import yaml
 
 from pu_spark import terminal
-from pu_spark.config import load_config, parse_date
+from pu_spark.config import load_config
+from pu_spark.config_file import parse_date
 from pu_spark.core.errors import InputError
+from pu_spark.store.query import flat_text
 
 _ROWS, _FRAUD_SHARE, _CONFIRMED_SHARE, _SHOWN = 20_000, 0.03, 0.3, 10
 _URGENT = ["Urgent: raise my limit", "Card declined again, urgent", "Change my phone number now"]
@@ -74,21 +76,24 @@ def write_demo(folder: Path, accounts: pd.DataFrame) -> Path:
 
 
 def run_demo(folder: Path) -> None:
-    from pu_spark.pipeline import prepared
+    from pu_spark.pipeline.run import Options, prepared
 
     accounts = synthetic_accounts()
     config = write_demo(folder, accounts)
-    with terminal.progress(), prepared(load_config(config), parse_date(None), replace=True) as run:
+    with terminal.progress(), prepared(load_config(config), parse_date(None), Options(replace=True)) as run:
         result = run.execute()
-        top = run.results().where("NOT is_labeled").orderBy("score", ascending=False).limit(100).toArrow().to_pandas()
     terminal.print_summary(result)
-    top = top.merge(accounts, on="account_id")
-    out = terminal.console()
+    queue = pd.DataFrame(run.outputs.rows(run.outputs.view("review_queue", run.outputs.last_run(result.run_date))))
+    queue = queue.merge(accounts[["account_id", "truly_fraud"]]).sort_values("rank")
+    verdicts = queue.assign(verdict=np.where(queue.truly_fraud, "positive", "negative"))
+    verdicts[["account_id", "verdict"]].to_csv(folder / "verdicts.csv", index=False)
+    out, top = terminal.console(), queue[queue.kind == "top"]
     out.print("\nTop suspects among the unlabeled accounts", style="bold")
-    shown = ["account_id", "score", "device", "cards_tried", "mean_amount", "night_share", "truly_fraud"]
-    terminal.print_table(shown, top[shown].head(_SHOWN).itertuples(index=False))
+    shown = top.assign(reasons=top.reasons.map(flat_text))[["account_id", "score", "truly_fraud", "reasons"]]
+    terminal.print_table(list(shown), shown.head(_SHOWN).itertuples(index=False))
     base_rate = accounts.truly_fraud[~accounts.confirmed_fraud].mean()
     out.print(
         f"\nThe accounts are synthetic, so the truth is known: {top.truly_fraud.sum()} of the top 100 are hidden "
-        f"fraud, against {100 * base_rate:.0f} in 100 at random.\nRun it again with: pu-spark run {config}"
+        f"fraud, against {100 * base_rate:.0f} in 100 at random.\nTo count the hidden fraud from the true answers to "
+        f"this queue: pu-spark verdicts {config} {folder / 'verdicts.csv'}"
     )

@@ -5,14 +5,16 @@ import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
+from rich.cells import cell_len
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TaskID, TextColumn, TimeElapsedColumn
-from rich.table import Table
 
 if TYPE_CHECKING:
-    from pu_spark.pipeline import RunResult
+    from pu_spark.pipeline.run import RunResult
+    from pu_spark.pipeline.verdicts import Recorded
 
 _HEADLINES = ("auc", "recall_at_top_100", "recall_at_1pct", "lift_at_1pct", "recall_at_10pct", "flag_rate")
 
@@ -83,15 +85,24 @@ def progress() -> Iterator[None]:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    table = Table(*header, box=None, pad_edge=False)
-    for row in rows:
-        table.add_row(*map(_cell, row))
-    console().print(table)
+    """No cell is cut or folded, so that an id can be copied."""
+    lines = [[*map(_cell, row)] for row in (header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print(
+            "  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)).rstrip()
+        )
+
+
+def print_rows(header: Sequence[str], rows: Iterator[Sequence[object]], most: int) -> None:
+    print_table(header, islice(rows, most))
+    if next(rows, None) is not None:
+        print(f"Only the first {most:,} rows are shown. Raise --limit, or export them with --out.", file=sys.stderr)
 
 
 def _cell(value: object) -> str:
     if isinstance(value, float):
-        return "" if value != value else f"{value:.4g}" if abs(value) < 1e4 else f"{value:,.0f}"
+        return "" if value != value else f"{value:.6g}" if abs(value) < 1e5 else f"{value:.0f}"
     return "".join(
         letter if letter.isprintable() else repr(letter)[1:-1] for letter in ("" if value is None else str(value))
     )
@@ -108,6 +119,20 @@ def print_summary(result: "RunResult") -> None:
     for warning in result.warnings:
         out.print(f"Warning: {warning}", style="yellow")
     out.print(f"Tables in {result.output}: {', '.join(result.tables)}")
+    if result.report:
+        out.print(f"Report: {result.report}")
+
+
+def print_recorded(recorded: "Recorded") -> None:
+    out = console()
+    counts = {name: getattr(recorded, name) for name in ("new", "corrected", "unchanged", "blank")}
+    out.print("Verdicts: " + ", ".join(f"{count:,} {name}" for name, count in counts.items() if count), style="bold")
+    for (date, _), findings in recorded.findings.items():
+        out.print(f"Audit of {date}: {' '.join(findings.sentences())}")
+        if findings.is_precise:
+            out.print("Later runs take their prior from this audit, unless the config gives one.")
+    if not recorded.findings:
+        out.print("None answers an `audit` row, so hidden_positives is not estimated. Top rows alone cannot give it.")
 
 
 def print_comparison(table: Any) -> None:

@@ -3,7 +3,8 @@ import datetime
 import pytest
 
 from pu_spark import InputError
-from pu_spark.config import load_config, parse_date
+from pu_spark.config import load_config
+from pu_spark.config_file import parse_date
 from pu_spark.store.locations import without_secrets
 
 FOUR_KEYS = "input: a.parquet\nid: id\nlabel: s\noutput: out/a\n"

@@ -25,6 +25,10 @@ def _loosely(text: str | None) -> str:
     return _plain_number((text or "").strip().casefold())
 
 
+def looks_like_pu_labels(values: Collection[str | None]) -> bool:
+    return all(_loosely(value) in _POSITIVE | _UNLABELED for value in values)
+
+
 def pu_numbers(values: Collection[str | None], column: str | None, positive_label: str | None) -> dict[str | None, int]:
     """1 for the values that mean positive, and 0 for the rest."""
     if positive_label is not None:
@@ -32,7 +36,7 @@ def pu_numbers(values: Collection[str | None], column: str | None, positive_labe
         wanted = _loosely(positive_label)
         spellings = next((words for words in ({"true", "yes"}, {"false", "no"}) if wanted in words), {wanted})
         return {value: int(value is not None and _loosely(value) in spellings) for value in values}
-    if unknown := sorted(str(value) for value in values if _loosely(value) not in _POSITIVE | _UNLABELED):
+    if unknown := sorted(str(value) for value in values if not looks_like_pu_labels([value])):
         raise InputError(
             f"Column '{column}' holds {listing(unknown)}, but labels must be 1/0, 1/-1, 1/null, true/false or "
             "yes/no. Set `positive_label` to the value that means positive."

@@ -118,7 +118,7 @@ class PandasTable(Table):
         cells = 2 * positions + self._is_listed
         rows, bad_ids = np.bincount(cells), np.bincount(cells, _any_null(self._ids))
         strata = [
-            Stratum(values[cell // 2], bool(cell % 2), int(rows[cell]), int(bad_ids[cell]))
+            Stratum(values[cell // 2], bool(cell % 2), False, int(rows[cell]), int(bad_ids[cell]))
             for cell in np.flatnonzero(rows)
         ]
         lengths = [arrow_values.sizes(self._arrays[self._supplier[column.name]], column.kind) for column in sized]

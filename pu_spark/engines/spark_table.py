@@ -17,11 +17,12 @@ from pu_spark.engines.labels import MAX_LABEL_VALUES
 from pu_spark.engines.reading import Reading
 from pu_spark.engines.spark_columns import Columns, hash_keys, id_text
 from pu_spark.engines.table import Rows, Size, Stratum, Table, repeated_keys
-from pu_spark.features.columns import Column
+from pu_spark.features.columns import ID_COMMENT, Column
 from pu_spark.features.encoder import Encoder
 
 _KEYS_AT_ONCE = 2_000_000
 _PARTIAL_SUMS = 4
+_SHOWN_CHARACTERS = 200
 
 
 class SparkTable(Table):
@@ -34,7 +35,9 @@ class SparkTable(Table):
         encoder: Encoder | None = None,
         classes: list[str] | None = None,
         name: str = "the frame",
+        confirmed: DataFrame | None = None,
     ) -> None:
+        """`confirmed` holds the ids of more positives, which are not missed if the table has lost them."""
         self._columns = Columns(frame, name)
         super().__init__(self._columns.schema, reading, task, positives is not None, encoder, classes)
         self._ids = [self._columns.id_text(column) for column in self.roles.ids]
@@ -46,13 +49,20 @@ class SparkTable(Table):
             is_float = self.schema.types[label] in ("float", "double")
             self._label_text = (F.when(~F.isnan(value), value) if is_float else value).cast("string")
         self._frame, self._is_listed = self._columns.frame, F.lit(False)
-        self._positives = positives
+        self._positives, self._is_confirmed = positives, F.lit(False)
         if positives is not None:
-            self._list = self._listed_ids(positives)
-            self._frame = self._frame.join(F.broadcast(self._list), self._matches_list, "left")
-            self._is_listed = F.col("listed0").isNotNull()
+            self._list = self._listed_ids(positives, "listed")
+            self._is_listed = self._joined(self._list)
+        if confirmed is not None:
+            self._is_confirmed = self._joined(self._listed_ids(confirmed, "confirmed"))
 
-    def _listed_ids(self, positives: DataFrame) -> DataFrame:
+    def _joined(self, ids: DataFrame) -> SparkColumn:
+        """Join a list of ids to the frame, and give the column that says whether a row is on it."""
+        matches = [text == F.col(name) for text, name in zip(self._ids, ids.columns, strict=True)]
+        self._frame = self._frame.join(F.broadcast(ids), matches, "left")
+        return F.col(ids.columns[0]).isNotNull()
+
+    def _listed_ids(self, positives: DataFrame, prefix: str) -> DataFrame:
         listed = Columns(positives, "the list of positives", "p")
         texts: list[SparkColumn] = []
         for column, name in zip(self.roles.ids, listed.schema.find_ids(self.roles.ids), strict=True):
@@ -62,12 +72,8 @@ class SparkTable(Table):
                 text = F.regexp_replace(text, self.WHOLE_NUMBER[0], self.WHOLE_NUMBER[1].replace("\\", "$"))
                 if self._is_cast_from_text(column):
                     text = F.coalesce(id_text(text.try_cast(type_), type_), text)
-            texts.append(text.alias(f"listed{len(texts)}"))
+            texts.append(text.alias(f"{prefix}{len(texts)}"))
         return listed.frame.select(texts).dropna().distinct()
-
-    @property
-    def _matches_list(self) -> list[SparkColumn]:
-        return [text == F.col(f"listed{position}") for position, text in enumerate(self._ids)]
 
     @cached_property
     def _label(self) -> SparkColumn:
@@ -77,30 +83,36 @@ class SparkTable(Table):
         for value, number in numbers.items():
             if value is not None and number != unmarked:
                 by_number.setdefault(number, []).append(value)
-        label = F.when(self._is_listed, 1)
+        label = F.when(self._is_listed | self._is_confirmed, 1)
         for number, values in by_number.items():
             label = label.when(self._label_text.isin(values), number)
         return label.otherwise(unmarked)
 
+    @cached_property
+    def _group(self) -> SparkColumn:
+        texts = [F.nullif(self._columns.id_text(column), F.lit("")) for column in self.roles.groups]
+        return F.when(_any_null(texts), self._key).otherwise(hash_keys(texts, self.seed))
+
     def _udf_inputs(self, columns: list[Column]) -> list[SparkColumn]:
         inputs = [self._key, self._label]
         if self.roles.groups:
-            texts = [F.nullif(self._columns.id_text(column), F.lit("")) for column in self.roles.groups]
-            inputs.append(F.when(_any_null(texts), self._key).otherwise(hash_keys(texts, self.seed)))
+            inputs.append(self._group)
         inputs += [self._columns.plain_values(self._supplier[column.name], column.kind) for column in columns]
         return [column.alias(f"in{position}") for position, column in enumerate(inputs)]
 
     def _survey(self, sized: list[Column]) -> tuple[list[Stratum], list[Size]]:
         sizes = [F.coalesce(self._columns.size(self._supplier[column.name], column.kind), F.lit(0)) for column in sized]
         found = (
-            self._frame.groupBy(self._label_text.alias("label"), self._is_listed.alias("listed"))
+            self._frame.groupBy(
+                self._label_text.alias("label"), self._is_listed.alias("listed"), self._is_confirmed.alias("confirmed")
+            )
             .agg(F.count("*"), F.count_if(_any_null(self._ids)), *map(F.sum, sizes), *map(F.max, sizes))
             .limit(MAX_LABEL_VALUES + 1)
             .collect()
         )
-        figures = np.array([row[4:] for row in found], np.int64).reshape(len(found), 2, len(sized))
+        figures = np.array([row[5:] for row in found], np.int64).reshape(len(found), 2, len(sized))
         totals, most = figures[:, 0].sum(axis=0), figures[:, 1].max(axis=0, initial=0)
-        return [Stratum(*row[:4]) for row in found], [Size(*pair) for pair in zip(totals, most, strict=True)]
+        return [Stratum(*row[:5]) for row in found], [Size(*pair) for pair in zip(totals, most, strict=True)]
 
     def _repeated_ids(self) -> list[str]:
         """Keys are cheaper to shuffle than ids, but two ids can share one, so the ids have the last word."""
@@ -175,7 +187,7 @@ class SparkTable(Table):
         scored = self._frame.select(*ids, udf(*self._udf_inputs(self.encoder.columns)).alias("result"))
         return scored.select(
             *(
-                column.alias(name, metadata={"comment": "Id of the input row"})
+                column.alias(name, metadata={"comment": ID_COMMENT})
                 for column, name in zip(ids, self.roles.ids, strict=True)
             ),
             *(
@@ -183,6 +195,27 @@ class SparkTable(Table):
                 for output in model.outputs
             ),
         )
+
+    def _beside(self, rows: DataFrame) -> DataFrame:
+        """`rows` begins with the id columns, under names that the table's own frame does not use."""
+        same_id = [self._columns[own] == F.col(name) for own, name in zip(self.roles.ids, rows.columns, strict=False)]
+        return self._frame.join(rows, same_id)
+
+    def with_groups(self, rows: DataFrame) -> DataFrame:
+        """Rows that begin with their ids, with their `group` added."""
+        return self._beside(rows).select(*rows.columns, self._group.alias("group"))
+
+    def look_up(self, rows: DataFrame, shown: list[str]) -> tuple[Batch, dict[str, list[str | None]]]:
+        """A few rows, given by their ids and a `position` to sort by, and their values in `shown` as text."""
+        inputs = self._udf_inputs(self.encoder.columns)
+        texts = [
+            F.substring(self._columns[self._supplier[name]].cast("string"), 1, _SHOWN_CHARACTERS) for name in shown
+        ]
+        found = self._beside(F.broadcast(rows)).select(*inputs, F.array(*texts).alias("texts"), "position")
+        arrow = found.toArrow().sort_by("position")
+        batch = udfs.rows_of([column.to_pandas() for column in arrow.columns[:-2]], bool(self.roles.groups))
+        by_row = arrow["texts"].to_pylist()
+        return batch.encoded(self.encoder), {name: [row[at] for row in by_row] for at, name in enumerate(shown)}
 
     def _output(self, output: Output) -> SparkColumn:
         column = F.col("result")[output.name]

@@ -24,10 +24,11 @@ MIN_POSITIVES = 10
 
 
 class Stratum(NamedTuple):
-    """The rows that share a label value and are, or are not, on the list of positives."""
+    """The rows that share a label value and are, or are not, on the list of positives and confirmed by a verdict."""
 
     label: str | None
     listed: bool
+    confirmed: bool
     rows: int
     bad_ids: int
 
@@ -170,7 +171,7 @@ class Table(Source):
     def class_rows(self) -> np.ndarray:
         counts = np.zeros(len(self.classes), np.int64)
         for stratum in self._surveyed[0]:
-            number = 1 if stratum.listed else self._labelling[0][stratum.label]
+            number = 1 if stratum.listed or stratum.confirmed else self._labelling[0][stratum.label]
             if number >= 0:
                 counts[number] += stratum.rows
         return counts

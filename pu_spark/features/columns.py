@@ -14,6 +14,7 @@ Kind = Literal[
     "vector",  # arrays of floats
 ]
 TAG_SEPARATOR = "\x1f"
+ID_COMMENT = "Id of the input row"  # marks the id columns of every output
 
 MAX_FEATURES = 5_000  # columns, with each position of an array counted as one
 MAX_TEXT_BYTES = 1_000_000

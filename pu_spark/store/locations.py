@@ -29,6 +29,12 @@ def absolute(path: str) -> str:
     return path.rstrip("/") if is_uri(path) else os.path.abspath(os.path.expanduser(path))
 
 
+def local_path(location: str) -> str | None:
+    """None for a URI of another file system."""
+    path = re.sub(r"^file:/+", "/", location)
+    return None if is_uri(path) else absolute(path)
+
+
 def spark_path(path: str) -> str:
     """Names the local file system outright, because a cluster's default may be another."""
     return absolute(path) if is_uri(path) else "file:" + absolute(path)

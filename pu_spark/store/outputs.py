@@ -1,55 +1,77 @@
-"""One job's Delta tables, in a folder or a catalog schema."""
+"""One job's history: its runs, and what each of them left in the tables."""
 
 import datetime
+import json
 import os
-import re
-import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, Self
 
-import pandas as pd
 import pyarrow as pa
-from pyspark.sql import DataFrame, Row, SparkSession
-from pyspark.sql import functions as F
-from pyspark.sql import types as T
-from pyspark.sql.pandas.types import to_arrow_schema
 
 from pu_spark.core.errors import InputError, did_you_mean
-from pu_spark.store import locations, model_format
-from pu_spark.store.inputs import delta_at
-from pu_spark.store.schemas import RUN_COLUMNS, SCHEMAS, TABLE_FORMAT
+from pu_spark.store import locations
+from pu_spark.store.direct_tables import SCHEMES, DirectTables
+from pu_spark.store.schemas import AUDIT_METRICS, RUN_COLUMNS, SCHEMAS, TABLE_FORMAT, id_fields
+from pu_spark.store.tables import Tables, View
 
-_MODEL_PART_BYTES = 8_000_000
-# The session holds one last version, so runs in other threads must not commit before it is read.
-_LAST_COMMIT, _SESSION_COMMITS = "spark.databricks.delta.lastCommitVersionInSession", threading.Lock()
-_NEEDS_COLUMN_MAPPING = re.compile(r"[ ,;{}()\n\t=]")
+RESULTS = ("scores", "label_issues")
+# A rerun replaces its date in these, and `prune` drops old dates from them.
+NIGHTLY = (*RESULTS, "review_queue", "positive_features", "confidence_histogram", "metrics")
+TABLES = (*NIGHTLY, "audits", "verdicts", "models", "runs")
+
+
+class PastRun(SimpleNamespace):
+    """A row of `runs`, without its config and profile."""
+
+
+def on_date(date: datetime.date) -> str:
+    return f"run_date = DATE '{date.isoformat()}'"
+
+
+def of_run(date: datetime.date, run_id: str) -> str:
+    if not run_id.replace("-", "").isalnum():
+        raise InputError(f"'{run_id}' is not the id of a run.")
+    return f"{on_date(date)} AND run_id = '{run_id}'"
+
+
+def id_tuples(rows: pa.Table) -> list[tuple]:
+    """The ids of a stored table's rows."""
+    return list(zip(*(rows[field.name].to_pylist() for field in id_fields(rows.schema)), strict=True))
 
 
 class Outputs:
-    def __init__(self, spark: SparkSession, location: str) -> None:
-        self.spark = spark
-        could_be_schema = locations.could_be_catalog_name(location)
-        self.in_catalog = could_be_schema and spark.catalog.databaseExists(location)
-        if could_be_schema and not self.in_catalog and "." in location:
-            raise InputError(f"The catalog has no schema '{location}'. Create it, or write ./{location} for a folder.")
-        self.location = location if self.in_catalog else locations.absolute(location)
-        self._is_local = not self.in_catalog and not locations.is_uri(location)
+    """Small tables on a local disk are read and written without Spark."""
 
-    def address(self, table: str) -> str:
-        return f"{self.location}{'.' if self.in_catalog else '/'}{table}"
+    def __init__(self, spark: Any, location: str, spark_settings: Mapping[str, str] | None = None) -> None:
+        self.tables: Tables = DirectTables(location, spark_settings)
+        self.folder = locations.local_path(location)
+        if spark is not None:
+            from pu_spark.store.spark_tables import SparkTables
 
-    def read(self, table: str) -> DataFrame | None:
-        """None when the table does not exist yet."""
-        address = self.address(table)
-        if self.in_catalog:
-            return self.spark.table(address) if self.spark.catalog.tableExists(address) else None
-        return None if self._is_local and not os.path.exists(address) else delta_at(self.spark, address)
+            self.spark_tables = SparkTables(spark, location)
+            # Over Spark Connect, a plain path is on the server's disk.
+            if self.spark_tables.in_catalog or "connect" in type(spark).__module__ or not self.folder:
+                self.tables, self.folder = self.spark_tables, None
+        self.location = self.tables.location
+
+    @classmethod
+    @contextmanager
+    def opened(cls, location: str, spark_settings: Mapping[str, str], to_write: bool = False) -> Iterator[Self]:
+        """With Spark only where that is needed: for a catalog, or to write where Spark writes beside us."""
+        is_readable = location.startswith(SCHEMES) and not to_write
+        if is_readable or (locations.local_path(location) and not locations.could_be_catalog_name(location)):
+            yield cls(None, location, spark_settings)
+            return
+        from pu_spark.engines.session import session
+
+        with session(spark_settings) as spark:
+            yield cls(spark, location)
 
     def check_writable(self) -> None:
-        if not self._is_local:
+        if not (folder := self.folder):
             return
-        folder = self.location
         while not os.path.exists(folder):
             folder = os.path.dirname(folder)
         if not (os.path.isdir(folder) and os.access(folder, os.W_OK)):
@@ -58,88 +80,89 @@ class Outputs:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Delta cannot keep two writers apart on a local disk, so they take turns. A killed process lets go."""
-        if not self._is_local:
+        if not self.folder:
             yield
             return
         import fcntl
+        import logging
 
-        os.makedirs(self.location, exist_ok=True)
-        with open(os.path.join(self.location, ".lock"), "a") as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
+        os.makedirs(self.folder, exist_ok=True)
+        with open(os.path.join(self.folder, ".lock"), "a") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                logging.getLogger("pu_spark").info("Waiting for another process to finish writing %s", self.folder)
+                fcntl.flock(file, fcntl.LOCK_EX)
             yield
 
-    def succeeded_runs(self) -> list[Row]:
+    def rows(self, view: View, columns: list[str] | None = None) -> list[dict[str, Any]]:
+        found = self.tables.read(view, columns)
+        return [] if found is None else found.to_pylist(maps_as_pydicts="strict")
+
+    def succeeded_runs(self) -> list[PastRun]:
         """The newest date first, and within a date the last run first."""
-        runs = self.read("runs")
-        if runs is None:
+        if (empty := self.tables.read(View("runs"), most=0)) is None:
             return []
-        if not {"run_id", "status", "format_version"} <= set(runs.columns):
-            raise InputError(f"{self.address('runs')} is a table that pu_spark did not write. Choose another `output`.")
-        rows = runs.drop("config").where(F.col("status") == "succeeded").collect()
-        if any(row.format_version > TABLE_FORMAT for row in rows):
+        if not {"run_id", "status", "format_version"} <= set(empty.column_names):
+            raise InputError(f"pu_spark did not write {self.tables.address('runs')}. Choose another `output`.")
+        columns = [name for name in empty.column_names if name not in ("config", "profile")]
+        runs = [PastRun(**row) for row in self.rows(View("runs"), columns)]
+        if any(run.format_version > TABLE_FORMAT for run in runs):
             raise InputError(f"A newer release wrote the tables in {self.location}. Upgrade pu_spark.")
-        return sorted(rows, key=lambda row: (row.run_date, row.finished_at.timestamp()), reverse=True)
+        succeeded = [run for run in runs if run.status == "succeeded"]
+        return sorted(succeeded, key=lambda run: (run.run_date, run.finished_at), reverse=True)
+
+    def last_run(self, date: datetime.date | None = None) -> PastRun:
+        """The complete run that stands for a date, or for the newest date."""
+        runs = self.succeeded_runs()
+        if found := [run for run in runs if date in (None, run.run_date)]:
+            return found[0]
+        if runs:
+            raise InputError(f"{self.location} has no complete run of {date}. The newest is of {runs[0].run_date}.")
+        raise InputError(f"{self.location} holds no complete run yet. Start with `pu-spark run`.")
+
+    def profile(self, run: PastRun) -> dict[str, Any]:
+        return json.loads(self.rows(View("runs", of_run(run.run_date, run.run_id)), ["profile"])[0]["profile"])
+
+    def view(self, table: str, run: PastRun) -> View:
+        """A run's rows. If a rerun replaced them and then died, they are read from the version that it recorded."""
+        own, recorded = of_run(run.run_date, run.run_id), run.table_versions.get(table)
+        now = self.tables.version(table)
+        if recorded not in (None, now):
+            where = f"{own} AND NOT {AUDIT_METRICS}" if table == "metrics" else own
+            if not self.tables.read(View(table, where, now), ["run_id"], most=1):
+                return View(table, own, recorded)
+        return View(table, own, now)
+
+    def id_fields(self, table: str) -> list[pa.Field]:
+        empty = self.tables.read(View(table), most=0)
+        return [] if empty is None else id_fields(empty.schema)
+
+    def verdicts(self) -> pa.Table | None:
+        """One row for each id. Two writers at once on a shared store can leave two, and the newer holds."""
+        if not (rows := self.tables.read(View("verdicts"))):
+            return None
+        rows = rows.sort_by("recorded_at")
+        return rows.take(sorted({ids: position for position, ids in enumerate(id_tuples(rows))}.values()))
+
+    def audit_metrics(self) -> dict[tuple[datetime.date, str], list[dict[str, Any]]]:
+        """For each answered audit's date and run, newest first."""
+        by_run: dict[tuple[datetime.date, str], list[dict[str, Any]]] = {}
+        for row in self.rows(View("metrics", AUDIT_METRICS)):
+            by_run.setdefault((row["run_date"], row["run_id"]), []).append(row)
+        return dict(sorted(by_run.items(), reverse=True))
 
     def model_bytes(self, run_id: str) -> bytes:
-        models = self.read("models")
-        if models is None:
+        dates = {row["run_id"]: row["run_date"] for row in self.rows(View("models"), ["run_id", "run_date"])}
+        if not dates:
             raise InputError(f"{self.location} holds no models yet. Run once without --model.")
-        parts = sorted(models.where(F.col("run_id") == run_id).select("part", "data").collect())
-        if not parts:
-            known = [row.run_id for row in models.select("run_id").distinct().sort(F.desc("run_id")).collect()]
+        if run_id not in dates:
+            known = sorted(dates, reverse=True)
             raise InputError(f"{self.location} holds no model of run '{run_id}'. {did_you_mean(run_id, known)}")
-        return b"".join(bytes(part.data or b"") for part in parts)
+        parts = self.rows(View("models", of_run(dates[run_id], run_id)), ["part", "data"])
+        return b"".join(part["data"] or b"" for part in sorted(parts, key=lambda part: part["part"]))
 
 
-class Publication:
-    """One run's writes. Each is one Delta commit, whose version is noted for the `runs` row."""
-
-    def __init__(self, outputs: Outputs, run_date: datetime.date, run_id: str) -> None:
-        self.outputs, self.run_date, self.run_id = outputs, run_date, run_id
-        self.versions: dict[str, int] = {}
-
-    def frame(self, table: str, rows: pd.DataFrame | list[dict[str, Any]]) -> DataFrame:
-        spark, fields = self.outputs.spark, SCHEMAS[table]
-        schema = T.DataType.fromDDL(", ".join(f"`{name}` {type_}" for name, type_, _ in fields))
-        assert isinstance(schema, T.StructType)
-        for field, (_, _, comment) in zip(schema, fields, strict=True):
-            field.metadata = {"comment": comment}
-        convert = pa.Table.from_pandas if isinstance(rows, pd.DataFrame) else pa.Table.from_pylist
-        arrow = convert(rows, to_arrow_schema(schema, timezone="UTC"))
-        return spark.createDataFrame(arrow, schema).coalesce(1)
-
-    def replace(self, table: str, frame: DataFrame) -> None:
-        """Put `frame` in the place of this date's rows."""
-        self._write(table, frame, "overwrite", replaceWhere=f"run_date = DATE'{self.run_date.isoformat()}'")
-
-    def append(self, table: str, frame: DataFrame) -> None:
-        self._write(table, frame, "append")
-
-    def clear(self, table: str) -> None:
-        """Remove this date's rows."""
-        if (existing := self.outputs.read(table)) is not None:
-            self.replace(table, existing.drop(*(name for name, _, _ in RUN_COLUMNS)).limit(0))
-            del self.versions[table]
-
-    def store_model(self, method: str, data: bytes) -> None:
-        starts = range(0, len(data), _MODEL_PART_BYTES)
-        common = {"method": method, "format_version": model_format.FORMAT_VERSION, "parts": len(starts)}
-        rows = [common | {"part": part, "data": data[at : at + _MODEL_PART_BYTES]} for part, at in enumerate(starts)]
-        self.append("models", self.frame("models", rows))
-
-    def _write(self, table: str, frame: DataFrame, mode: str, **options: str) -> None:
-        stamps = [
-            F.lit(value).alias(name, metadata={"comment": comment})
-            for value, (name, _, comment) in zip((self.run_date, self.run_id), RUN_COLUMNS, strict=True)
-        ]
-        if any(_NEEDS_COLUMN_MAPPING.search(name) for name in frame.columns):
-            options["delta.columnMapping.mode"] = "name"
-        writer = frame.select("*", *stamps).write.format("delta").mode(mode).partitionBy("run_date")
-        writer = writer.options(partitionOverwriteMode="static", userMetadata=self.run_id, **options)
-        address = self.outputs.address(table)
-        with _SESSION_COMMITS:
-            if self.outputs.in_catalog:
-                writer.saveAsTable(address)
-            else:
-                writer.save(locations.spark_path(address))
-            self.versions[table] = int(str(self.outputs.spark.conf.get(_LAST_COMMIT)))
+def reserved_names() -> list[str]:
+    """Columns that stand beside the id in some table."""
+    return [name for table in ("review_queue", "audits", "verdicts") for name, _, _ in SCHEMAS[table] + RUN_COLUMNS]

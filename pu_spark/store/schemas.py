@@ -1,59 +1,110 @@
 """The columns of the output tables that no model defines. Every table also has RUN_COLUMNS."""
 
-Fields = list[tuple[str, str, str]]  # name, Spark type, comment
+import re
+from collections.abc import Iterable
+
+import pyarrow as pa
+
+from pu_spark.features.columns import ID_COMMENT
+
+Fields = list[tuple[str, pa.DataType, str]]  # name, type, comment
 
 TABLE_FORMAT = 1
+# These stay small, and compact into one file. The others are partitioned by `run_date`.
+UNPARTITIONED = ("runs", "verdicts")
+# An audit's verdicts add these metrics. They outlive a rerun of their date.
+AUDIT_METRICS = "(metric = 'hidden_positives' OR metric LIKE 'audit%')"
+
+_TEXT, _DOUBLE, _INT, _LONG, _BOOLEAN = pa.string(), pa.float64(), pa.int32(), pa.int64(), pa.bool_()
+_TIME = pa.timestamp("us", "UTC")
+_REASONS = pa.list_(pa.struct([("column", _TEXT), ("value", _TEXT), ("contribution", _DOUBLE)]))
+_KIND = ("kind", _TEXT, "top for one of the highest scores, or audit for a row drawn at random")
+_DRAW_PROBABILITY = ("draw_probability", _DOUBLE, "The row's chance of being listed; 1 for a top row")
 
 RUN_COLUMNS: Fields = [
-    ("run_date", "date", "The night that the run stands for"),
-    ("run_id", "string", "The run that wrote the row"),
+    ("run_date", pa.date32(), "The night that the run stands for"),
+    ("run_id", _TEXT, "The run that wrote the row"),
 ]
 
 SCHEMAS: dict[str, Fields] = {
     "metrics": [
-        ("metric", "string", "Name of the figure"),
-        ("value", "double", "Its value"),
-        ("lower", "double", "Lower end of its 95% interval; null where it has none"),
-        ("upper", "double", "Upper end of its 95% interval; null where it has none"),
+        ("metric", _TEXT, "Name of the figure"),
+        ("value", _DOUBLE, "Its value"),
+        ("lower", _DOUBLE, "Lower end of its 95% interval; null where it has none"),
+        ("upper", _DOUBLE, "Upper end of its 95% interval; null where it has none"),
     ],
     "positive_features": [
-        ("column", "string", "The input column"),
-        ("feature", "string", "A word, a category or a range of values"),
-        ("labeled_rows", "bigint", "Known positives that hold the feature"),
-        ("unlabeled_rows", "bigint", "Unlabeled rows that hold it"),
-        ("labeled_rate", "double", "Share of the known positives that hold it"),
-        ("unlabeled_rate", "double", "Share of the unlabeled rows that hold it"),
-        ("is_positive_feature", "boolean", "True when it passes the minimum support and lift"),
+        ("column", _TEXT, "The input column"),
+        ("feature", _TEXT, "A word, a category or a range of values"),
+        ("labeled_rows", _LONG, "Known positives that hold the feature"),
+        ("unlabeled_rows", _LONG, "Unlabeled rows that hold it"),
+        ("labeled_rate", _DOUBLE, "Share of the known positives that hold it"),
+        ("unlabeled_rate", _DOUBLE, "Share of the unlabeled rows that hold it"),
+        ("is_positive_feature", _BOOLEAN, "True when it passes the minimum support and lift"),
     ],
     "confidence_histogram": [
-        ("lower", "double", "Lower edge of a bin of label confidence"),
-        ("upper", "double", "Its upper edge"),
-        ("share", "double", "Share of the rows in the bin"),
-        ("entropy", "double", "Entropy of the shares of this bin and those above it"),
-        ("is_in_window", "boolean", "True for the bins that thresholds were drawn from"),
+        ("lower", _DOUBLE, "Lower edge of a bin of label confidence"),
+        ("upper", _DOUBLE, "Its upper edge"),
+        ("share", _DOUBLE, "Share of the rows in the bin"),
+        ("entropy", _DOUBLE, "Entropy of the shares of this bin and those above it"),
+        ("is_in_window", _BOOLEAN, "True for the bins that thresholds were drawn from"),
     ],
+    "review_queue": [
+        ("rank", _INT, "Order of review: the top rows by score, then the audit rows in random order"),
+        ("score", _DOUBLE, "The row's score"),
+        _KIND,
+        _DRAW_PROBABILITY,
+        ("is_new", _BOOLEAN, "True when the queue of the last earlier date did not list the row"),
+        ("reasons", _REASONS, "Up to three input columns, the row's values, and how much score each adds"),
+    ],
+    "audits": [
+        _KIND,
+        ("stratum", _INT, "0 for the top rows; audit rows with the same number were drawn from one range of scores"),
+        _DRAW_PROBABILITY,
+    ],
+    "verdicts": [("verdict", _TEXT, "positive or negative"), ("recorded_at", _TIME, "When this verdict was stored")],
     "models": [
-        ("method", "string", "The method that was fitted"),
-        ("format_version", "int", "Version of the model format"),
-        ("part", "int", "Position of this piece of the model, from 0"),
-        ("parts", "int", "How many pieces the model has"),
-        ("data", "binary", "The piece. Joined in order, the pieces are the bytes of a model file"),
+        ("method", _TEXT, "The method that was fitted"),
+        ("format_version", _INT, "Version of the model format"),
+        ("part", _INT, "Position of this piece of the model, from 0"),
+        ("parts", _INT, "How many pieces the model has"),
+        ("data", pa.binary(), "The piece. Joined in order, the pieces are the bytes of a model file"),
     ],
     "runs": [
-        ("status", "string", "succeeded or failed"),
-        ("method", "string", "The method's name"),
-        ("started_at", "timestamp", "When the run began"),
-        ("finished_at", "timestamp", "When it ended"),
-        ("config", "string", "The config as JSON, with defaults filled in and secrets masked"),
-        ("input", "string", "The input's path or table name"),
-        ("input_version", "bigint", "The Delta version that was read; null for other inputs"),
-        ("model_run_id", "string", "The run that fitted the model; this run, unless a stored model was used"),
-        ("row_counts", "map<string,bigint>", "Rows read, labeled, sampled and flagged"),
-        ("package_versions", "map<string,string>", "Versions of pu_spark and the libraries under it"),
-        ("stage_seconds", "map<string,double>", "Time taken by each stage"),
-        ("warnings", "array<string>", "What the run warned of"),
-        ("error", "string", "Why the run failed; null when it succeeded"),
-        ("table_versions", "map<string,bigint>", "The Delta version that the run committed to each table"),
-        ("format_version", "int", "Version of the layout of these tables"),
+        ("status", _TEXT, "succeeded or failed"),
+        ("method", _TEXT, "The method's name"),
+        ("started_at", _TIME, "When the run began"),
+        ("finished_at", _TIME, "When it ended"),
+        ("config", _TEXT, "The config as JSON, with defaults filled in and secrets masked"),
+        ("input", _TEXT, "The input's path or table name"),
+        ("input_version", _LONG, "The Delta version that was read; null for other inputs"),
+        ("model_run_id", _TEXT, "The run that fitted the model; this run, unless a stored model was used"),
+        ("row_counts", pa.map_(_TEXT, _LONG), "Rows read, labeled, sampled and flagged"),
+        ("package_versions", pa.map_(_TEXT, _TEXT), "Versions of pu_spark and the libraries under it"),
+        ("stage_seconds", pa.map_(_TEXT, _DOUBLE), "Time taken by each stage"),
+        ("warnings", pa.list_(_TEXT), "What the run warned of"),
+        ("error", _TEXT, "Why the run failed; null when it succeeded"),
+        ("profile", _TEXT, "JSON for the report and for the next run's drift check; its layout may change"),
+        ("table_versions", pa.map_(_TEXT, _LONG), "The Delta version that the run committed to each table"),
+        ("format_version", _INT, "Version of the layout of these tables"),
     ],
 }
+
+
+def commented(name: str, type_: pa.DataType, comment: str) -> pa.Field:
+    return pa.field(name, type_, metadata={"comment": comment})
+
+
+def schema_of(table: str, ids: Iterable[pa.Field] = ()) -> pa.Schema:
+    own = [commented(*field) for field in SCHEMAS[table] + RUN_COLUMNS]
+    return pa.schema([*(commented(field.name, field.type, ID_COMMENT) for field in ids), *own])
+
+
+def id_fields(schema: pa.Schema) -> list[pa.Field]:
+    """The id columns of a stored table."""
+    return [field for field in schema if (field.metadata or {}).get(b"comment") == ID_COMMENT.encode()]
+
+
+def table_properties(columns: Iterable[str]) -> dict[str, str]:
+    """Delta takes some characters in a column's name only with column mapping."""
+    return {"delta.columnMapping.mode": "name"} if re.search(r"[ ,;{}()\n\t=]", "".join(columns)) else {}

@@ -11,7 +11,7 @@ from pyspark.errors import PythonException
 
 import pu_spark as pu
 from pu_spark.store.inputs import first_line
-from pu_spark.store.outputs import Publication
+from pu_spark.store.publication import Publication
 from tests.tables import blobs
 
 pytestmark = pytest.mark.spark

@@ -10,16 +10,30 @@ from pu_spark.core.batch import Batch
 from pu_spark.core.contracts import Method, Metric, Model, Output, Source, Task
 from pu_spark.core.errors import InputError, listing
 from pu_spark.core.storable import storable
+from pu_spark.estimates.ranking import HeldOut
 from pu_spark.forest.trees import Growth
 from pu_spark.methods.noise.guard import Guard
 from pu_spark.methods.noise.votes import BOOTSTRAP_SHARE, Electorate, Voters, Votes, natural_rates
 
 _FEWEST_ROWS = 20
+_ROWS_FOR_AUC = 20_000
 
 
 class Decision(Protocol):
     def flags(self, votes: Votes) -> np.ndarray:
         """Every row has a label and a vote."""
+
+
+def _mean_auc(votes: Votes, voted: np.ndarray) -> list[Metric]:
+    """Of each class's share of the vote, for its rows against the rest, weighted by the classes' sampled rows."""
+    rows = np.flatnonzero(voted)[:: int(voted.sum()) // _ROWS_FOR_AUC + 1]
+    labels, figures, sizes = votes.batch.labels[rows], [], []
+    for label in np.unique(labels):
+        own, others = (np.sort(votes.shares[rows[side], label]) for side in (labels == label, labels != label))
+        if held_out := HeldOut(own, others, len(own), len(others)):
+            figures.append(held_out.auc()[1:])
+            sizes.append(len(own))
+    return [Metric("auc", *np.average(np.array(figures), axis=0, weights=sizes))] if figures else []
 
 
 @storable
@@ -58,7 +72,8 @@ class NoiseModel(Model):
     def metrics(self, votes: Votes) -> list[Metric]:
         voted = ~np.isnan(votes.confidence)
         agreement = np.average(votes.margin[voted] <= 0, weights=votes.batch.weights[voted]) if voted.any() else np.nan
-        return [Metric("vote_agreement", float(agreement)), *getattr(self.decision, "metrics", list)()]
+        own = getattr(self.decision, "metrics", list)()
+        return [Metric("vote_agreement", float(agreement)), *_mean_auc(votes, voted), *own]
 
     def summarise(self, counts: Any) -> tuple[dict[str, int], list[Metric]]:
         labelled = counts.dropna().assign(flagged=lambda rows: rows["count"] * rows.is_label_issue)

@@ -1,0 +1,105 @@
+"""Simulated audits against the true count of hidden positives, and whether reasons explain scores.
+
+python -m benchmarks.review DATA/tables
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import pu_spark as pu
+from benchmarks.datasets import pu_cases, synthetic
+from benchmarks.measure import show
+from pu_spark.engines.reading import Reading
+from pu_spark.fitted import table_of
+from pu_spark.methods import method_from
+from pu_spark.review.appraisal import Appraisal
+from pu_spark.review.audit import BAND_FLOORS, BANDS, Plan
+from pu_spark.review.findings import Findings
+
+TOP, AUDIT, AUDITS = 100, 300, 200
+
+
+class Night:
+    """The default method, fitted on a frame of `row`, `known` and features."""
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        self.frame, self.table = frame, table_of(frame, Reading(id="row", label="known"), "pu")
+        self.model, _ = method_from("pu_bagging").fit(self.table)
+        self.appraisal = Appraisal(self.model, self.table.sample())
+        scores = self.table.score(self.model)
+        self.unlabeled = scores[~scores.is_labeled].sort_values("score", ascending=False)
+
+    def table_of(self, frame: pd.DataFrame):
+        return table_of(frame, Reading(id="row", label="known"), "pu", encoder=self.table.encoder)
+
+    def audits(self, truth: np.ndarray, top: int) -> dict[str, float]:
+        hidden, random = truth[self.unlabeled.index], np.random.default_rng(0)
+        bands = (self.unlabeled.percentile.fillna(0).to_numpy()[top:, None] < BAND_FLOORS).sum(axis=1)
+        plan = Plan.of(self.appraisal.held_out, np.bincount(bands, minlength=BANDS), AUDIT)
+        pools = [hidden[top:][plan.strata[bands] == stratum] for stratum in range(len(plan.rows))]
+        strata = np.repeat(np.arange(len(pools) + 1), [top, *plan.draws])
+        probabilities = np.append(1, plan.draws / plan.rows)[strata]
+        found = []
+        for _ in range(AUDITS):
+            drawn = [random.choice(pool, draws, replace=False) for pool, draws in zip(pools, plan.draws, strict=True)]
+            verdicts = np.concatenate([hidden[:top], *drawn]).astype(float)
+            findings = Findings.of(strata, probabilities, verdicts, {"labeled": 0, "input": len(truth)})
+            found.append((*findings.hidden, findings.is_precise))
+        value, lower, upper, precise = np.transpose(found)
+        return {
+            "covered": np.mean((lower <= hidden.sum()) & (hidden.sum() <= upper)),
+            "median error": np.median(abs(value / hidden.sum() - 1)),
+            "width": np.median(upper - lower) / hidden.sum(),
+            "gives a prior": precise.mean(),
+        }
+
+    def reasons(self) -> dict[str, float]:
+        """The typical values are worked out here, and put in the raw frame."""
+        suspects, random = self.frame.loc[self.unlabeled.index[:TOP]], np.random.default_rng(0)
+        columns = self.frame.columns.drop(["row", "known"])
+        typical = {
+            name: values.mode()[0] if values.dtype == object else values.median()
+            for name, values in self.frame[columns].items()
+        }
+        batch = self.table_of(suspects).sample()
+        by_key = dict(zip(batch.keys, self.appraisal.reasons(batch), strict=True))
+        named = [
+            [name for name, _ in by_key[self.table_of(suspects[at : at + 1]).sample().keys[0]]] for at in range(TOP)
+        ]
+
+        def fall(chosen: list) -> float:
+            changed = {name: suspects[name].mask([name in own for own in chosen], typical[name]) for name in columns}
+            scores = self.table_of(suspects.assign(**changed)).score(self.model).score
+            return (self.unlabeled.score[:TOP] - scores).mean()
+
+        at_random = np.mean([fall([random.choice(columns, 3, replace=False) for _ in named]) for _ in range(5)])
+        return {"reasons": fall(named), "random columns": at_random, "ratio": fall(named) / at_random}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("tables", type=Path, help="a folder of Parquet tables whose label is `y`")
+    nights, reasons = {}, {}
+    for case in pu_cases(parser.parse_args().tables, 1, (0.3,)):
+        true = case.frame.assign(known=case.truth)
+        biased = pu.hide_positives(true, labelled=0.3, mechanism="gap", id="row", label="known")
+        nights[case.table, "random"] = Night(case.frame), case.truth
+        nights[case.table, "biased"] = Night(biased), case.truth
+        reasons[case.table] = nights[case.table, "random"][0].reasons()
+    for prevalence in (0.005, 0.0002):
+        features, truth = synthetic(1_000_000, prevalence, 0, columns=14)
+        true = features.assign(row=np.arange(len(truth)), known=truth)
+        for labels, keys in {"random": {}, "biased": {"mechanism": "sar", "by": "x0"}}.items():
+            known = pu.hide_positives(true, labelled=0.3, id="row", label="known", **keys)
+            nights[f"synthetic, {prevalence:.2%}", labels] = Night(known), truth
+    for top in (0, TOP):
+        results = pd.DataFrame({name: night.audits(truth, top) for name, (night, truth) in nights.items()}).T
+        show(results, f"{AUDITS} audits of {AUDIT} rows, with verdicts on the top {top} as well")
+    show(pd.DataFrame(reasons).T, f"Mean fall in the top {TOP} scores when three columns take typical values")
+
+
+if __name__ == "__main__":
+    main()

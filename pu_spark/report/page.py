@@ -1,0 +1,41 @@
+"""Fills in the report's template. Every value is escaped."""
+
+import os
+from importlib.resources import files
+from pathlib import Path
+
+from jinja2 import Environment, StrictUndefined
+
+from pu_spark.report import charts
+from pu_spark.report.facts import Facts
+from pu_spark.review.drift import LARGE_DRIFT
+from pu_spark.store.outputs import Outputs, PastRun
+
+
+def _charts(facts: Facts) -> dict[str, str]:
+    drawn, profile = {}, facts.profile
+    if bins := facts.rows("confidence_histogram"):
+        drawn["entropy"] = charts.entropy_window(bins)
+    else:
+        drawn["distributions"] = charts.distributions(profile["histogram"], "Score" if facts.is_pu else "Confidence")
+    if "recall_curve" in profile:
+        budgets, recalls = profile["recall_curve"]
+        drawn["recall"] = charts.recall(budgets, recalls, facts.run.row_counts["unlabeled"])
+    return drawn
+
+
+def render(facts: Facts) -> str:
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    environment.filters["shown"] = lambda value, form: "" if value is None else format(value, form)
+    template = environment.from_string(files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
+    return template.render(facts=facts, run=facts.run, charts=_charts(facts), large_drift=LARGE_DRIFT)
+
+
+def save_report(outputs: Outputs, run: PastRun, path: Path | None = None) -> Path:
+    """By default beside the tables, or in the working directory where those are not on a local disk."""
+    usual = Path(outputs.folder, "reports", f"{run.run_date}.html") if outputs.folder else None
+    path, page = path or usual or Path(f"report-{run.run_date}.html"), render(Facts(outputs, run))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    partial.write_text(page, encoding="utf-8")
+    return partial.replace(path)

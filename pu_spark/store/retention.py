@@ -1,0 +1,35 @@
+"""Drops old dates and compacts small files."""
+
+import datetime
+
+from pu_spark.core.errors import InputError
+from pu_spark.store.outputs import NIGHTLY, TABLES, Outputs
+
+
+def prune(outputs: Outputs, keep_days: int) -> datetime.date:
+    """Keep this many dates up to the newest complete one, and give the first that is kept.
+
+    The small tables that tell the job's history stay whole, and so do the models that a kept date was scored with.
+    """
+    tables = outputs.tables
+    outputs.last_run()
+    with outputs.locked():
+        runs = outputs.succeeded_runs()
+        newest, first = runs[0], runs[0].run_date - datetime.timedelta(keep_days - 1)
+        if any(outputs.view(table, newest).version != tables.version(table) for table in newest.table_versions):
+            raise InputError(
+                f"A rerun of {newest.run_date} has not finished, and its last complete results are in files that "
+                "pruning could remove. Run that date again first."
+            )
+        old = f"run_date < DATE '{first.isoformat()}'"
+        in_use = {run.model_run_id for run in runs if run.run_date >= first}
+        spared = "".join(
+            f" AND run_date <> DATE '{run.run_date}'" for run in runs if run.run_id in in_use and run.run_date < first
+        )
+        conditions = {table: old for table in NIGHTLY if table != "metrics"} | {"models": old + spared}
+        for table in TABLES:
+            if tables.version(table) is not None:
+                if table in conditions:
+                    tables.delete(table, conditions[table])
+                tables.compact(table)
+    return first
