@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import signal
 import sys
 import traceback
 from collections.abc import Sequence
@@ -85,6 +86,11 @@ def check(
     terminal.print_table(["column", "read as"], [(column.name, column.kind) for column in table.encoder.columns])
 
 
+def _stop(*_: object) -> None:
+    """A scheduler's request to stop unwinds the run, so that it is recorded as failed."""
+    raise SystemExit("Stopped by SIGTERM.")
+
+
 @app.command()
 def run(
     context: typer.Context, config: ConfigPath, date: Date = None, model: StoredModel = None, changes: Changes = None,
@@ -95,6 +101,7 @@ def run(
     from pu_spark.pipeline.run import Options, prepared
 
     loaded, options = load_config(config, changes or [], context.obj), Options(model, replace, force)
+    signal.signal(signal.SIGTERM, _stop)
     with terminal.progress(), prepared(loaded, parse_date(date), options) as job:
         result = job.execute()
     terminal.print_summary(result)

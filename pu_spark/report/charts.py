@@ -11,7 +11,7 @@ _BLUE, _ORANGE, _GREY = "#2563a8", "#d9730d", "#8a919c"
 
 
 def _axes(x_label: str, y_label: str) -> Axes:
-    axes = Figure((5.2, 3.2)).add_axes((0.13, 0.16, 0.75, 0.8))
+    axes = Figure((5.2, 3.2)).add_axes((0.15, 0.16, 0.73, 0.8))
     axes.set(xlabel=x_label, ylabel=y_label)
     axes.spines[["top", "right"]].set_visible(False)
     axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")

@@ -124,7 +124,9 @@ class DirectTables(Tables):
             connection.register(f"_{name}", self._rows(view))
             connection.execute(f"CREATE TEMP VIEW {name} AS FROM _{name} WHERE {view.where}")
         try:
-            return connection.execute(statement).to_arrow_reader()
+            if (result := connection.sql(statement)) is None:
+                raise InputError("The statement gives no rows. Write a SELECT.")
+            return result.to_arrow_reader()
         except duckdb.Error as error:
             raise InputError(f"The query failed: {error}") from None
 

@@ -30,7 +30,8 @@ def query(outputs: Outputs, statement: str) -> pa.RecordBatchReader:
             elif table == "verdicts" and outputs.tables.version(table) is not None:
                 views["latest_verdicts"] = View(table)
     try:
-        return outputs.tables.sql(statement, views)
+        rows = outputs.tables.sql(statement, views)
+        return pa.RecordBatchReader.from_batches(rows.schema, _blaming_the_query(rows))
     except InputError as error:
         if not re.search(r"Table with name|TABLE_OR_VIEW_NOT_FOUND", str(error)):
             raise
@@ -38,6 +39,14 @@ def query(outputs: Outputs, statement: str) -> pa.RecordBatchReader:
         names = [table for table in TABLES if outputs.tables.version(table) is not None]
         names += [f"latest_{table}" for table in (*run.table_versions, "runs")]
         raise InputError(f"{str(error).splitlines()[0]} The tables are {listing(names, 30)}.") from None
+
+
+def _blaming_the_query(rows: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
+    """A cast can fail on a row far down, after the first have been handed over."""
+    try:
+        yield from rows
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(f"The query failed: {error}") from None
 
 
 def reason_text(reason: dict[str, Any]) -> str:

@@ -8,18 +8,14 @@ from pathlib import Path
 
 import pytest
 import yaml
-from deltalake import DeltaTable
 
 import pu_spark as pu
 from pu_spark.demo import synthetic_accounts, write_demo
 from tests.conftest import QUICK_JVM
+from tests.stored import read
 from tests.test_cli import ROOT, exit_code
 
 pytestmark = pytest.mark.spark
-
-
-def read(path):
-    return DeltaTable(path).to_pyarrow_table().to_pandas()
 
 
 @pytest.fixture
@@ -28,13 +24,6 @@ def accounts(tmp_path, monkeypatch):
     frame = synthetic_accounts(4000)
     write_demo(Path("pu-spark-demo"), frame)
     return frame
-
-
-def test_the_demo_finds_hidden_fraud(spark, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    assert exit_code("demo") == 0
-    assert int(re.search(r"(\d+) of the top 100 are hidden", capsys.readouterr().out)[1]) > 70
-    assert len(read("pu-spark-demo/out/scores")) == 20_000
 
 
 def test_check_and_compare_write_nothing(spark, accounts, capsys):
@@ -51,6 +40,7 @@ def test_one_dnf_publishes_its_features_and_dps_can_replace_it(spark, accounts):
     holders = accounts[accounts.last_message.str.contains("urgent", case=False)]
     assert (urgent.unlabeled_rows, urgent.labeled_rows) == tuple(holders.groupby("confirmed_fraud").size())
     assert urgent.is_positive_feature
+    assert "<td>urgent</td>" in Path("out/one_dnf/reports/2027-01-01.html").read_text()
 
     arguments = (
         ROOT / "conf/dps.yaml",
@@ -69,6 +59,9 @@ def test_one_dnf_publishes_its_features_and_dps_can_replace_it(spark, accounts):
     for label, rate in issues.groupby("given_label").is_label_issue.mean().items():
         assert 0 < metrics[f"flag_rate:{label}"] == pytest.approx(rate)
     assert read("out/one_dnf/confidence_histogram").share.sum() == pytest.approx(1)
+    page = Path("out/one_dnf/reports/2027-01-01.html").read_text()
+    assert "entropy curve" in page
+    assert f"{issues.is_label_issue.sum()} of 4,000 labels" in page
 
 
 def test_spark_submit_gives_what_pandas_gives(accounts):
@@ -88,3 +81,17 @@ def test_spark_submit_gives_what_pandas_gives(accounts):
     found = read("out/pu_bagging/scores").set_index("account_id").loc[expected.account_id]
     for column in ("score", "probability"):
         assert found[column].tolist() == pytest.approx(expected[column].tolist(), abs=1e-9)
+
+
+def test_the_two_nights_page(spark, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for line in re.findall(r"(?m)^pu-spark (.*)", (ROOT / "docs/two-nights.md").read_text()):
+        words = subprocess.check_output(["bash", "-c", f"printf '%s\\n' {line}"], text=True).splitlines()
+        assert exit_code(*words) == 0
+    assert int(re.search(r"(\d+) of the top 100 are hidden", capsys.readouterr().out)[1]) > 70
+    accounts, metrics = synthetic_accounts(), read("pu-spark-demo/out/metrics").set_index("metric")
+    hidden = (accounts.truly_fraud & ~accounts.confirmed_fraud).sum()
+    assert metrics.lower["hidden_positives"] < hidden < metrics.upper["hidden_positives"]
+    assert len(Path("queue.csv").read_text().splitlines()) == 401
+    assert read("pu-spark-demo/out/scores").groupby("run_date").size().tolist() == [20_000, 20_000]
+    assert "cases were still hidden" in Path("report.html").read_text()

@@ -1,0 +1,66 @@
+"""`pu-spark run` with a fault put in: python faulty_run.py FAULT ARGUMENTS...
+
+stage:NAME:SECONDS[:python]  SIGKILL this long after the stage begins, to Python and the JVM or to Python alone
+commit:N[:python]            SIGKILL just after the Nth commit
+worker:FILE, executor:FILE   the first scoring task kills its Python worker, or its executor, and leaves FILE
+"""
+
+import logging
+import os
+import signal
+import sys
+import threading
+from pathlib import Path
+
+from pu_spark import cli
+from pu_spark.core.stages import Stages
+from pu_spark.engines import udfs
+from pu_spark.store.publication import Publication
+
+kind, *details = sys.argv[1].split(":")
+commits = []
+
+
+def die():
+    logging.shutdown()
+    os.kill(os.getpid() if details[-1] == "python" else -os.getpgid(0), signal.SIGKILL)
+
+
+def entering(stages, name, doing, enter=Stages.__call__):
+    if name == details[0]:
+        threading.Timer(float(details[1]), die).start()
+    return enter(stages, name, doing)
+
+
+def counted(write):
+    def writing(*arguments, **keywords):
+        write(*arguments, **keywords)
+        commits.append(write)
+        if len(commits) == int(details[0]):
+            die()
+
+    return writing
+
+
+def dying_once(model, kind=kind, marker=Path(details[0])):
+    class Dying:
+        def score(self, batch):
+            try:
+                marker.touch(exist_ok=False)
+            except FileExistsError:
+                return model.score(batch)
+            # A worker's parent is Spark's daemon, whose parent is the executor.
+            daemon = Path(f"/proc/{os.getppid()}/stat").read_text().rpartition(")")[2].split()
+            os.kill(os.getpid() if kind == "worker" else int(daemon[1]), signal.SIGKILL)
+            os._exit(1)
+
+    return Dying()
+
+
+if kind == "stage":
+    Stages.__call__ = entering
+elif kind == "commit":
+    Publication.write, Publication.replace_results = counted(Publication.write), counted(Publication.replace_results)
+else:
+    udfs.scorer = lambda model, *rest, scorer=udfs.scorer: scorer(dying_once(model), *rest)
+cli.main(["run", *sys.argv[2:]])
