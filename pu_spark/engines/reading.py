@@ -29,6 +29,7 @@ class Reading(Settings):
     exclude: Names = Field(default_factory=list)
     text: Names = Field(default_factory=list)
     group: Names = Field(default_factory=list)
+    trusted_columns: Names = Field(default_factory=list)
     prior: Annotated[float, Field(gt=0, lt=1)] | Literal["best_bin", "elkan_noto"] | None = None
     unlabeled_prior: float | None = Field(None, gt=0, lt=1)
     seed: int = 0

@@ -10,13 +10,14 @@ import numpy as np
 import pandas as pd
 
 from pu_spark.core.batch import Batch
-from pu_spark.core.contracts import Prior, Scorer, Source, Task
+from pu_spark.core.contracts import Method, Prior, Scorer, Source, Task
 from pu_spark.core.draws import sampling_bound
 from pu_spark.core.errors import InputError, listing
 from pu_spark.engines.labels import MAX_LABEL_VALUES, PU_CLASSES, class_numbers, pu_numbers
 from pu_spark.engines.reading import Reading, Roles, Schema, check_width, feature_columns
 from pu_spark.features.columns import MAX_TEXT_BYTES, Column
 from pu_spark.features.encoder import Encoder
+from pu_spark.review.leaks import check_leaks, warn_of_label_copies
 
 SAMPLE_ROWS = 250_000
 SAMPLE_BYTES = 160_000_000  # wide rows get a smaller sample, so that it fits Spark's default memory
@@ -80,7 +81,7 @@ class Table(Source):
         self._sample_rows, self._encoder, self._known_classes = reading.sample_rows, encoder, classes
         self.columns = encoder.columns if encoder else feature_columns(reading, self.roles, schema)
         self._supplier = {column.name: schema.check_feature(column) for column in self.columns}
-        self._has_list = has_list
+        self._has_list, self._trusted = has_list, {schema.find(name) for name in reading.trusted_columns}
         if task == "noise" and (has_list or self.roles.label is None):
             raise InputError("A label-noise filter needs `label`, a column of classes, and takes no `positives`.")
 
@@ -191,6 +192,13 @@ class Table(Source):
                 f"The id ({listing(self.roles.ids)}) is not unique in {table}: {listing(repeated[:5])} repeat. "
                 "Remove the repeats, add a column to `id`, or choose one snapshot with `where`."
             )
+
+    def check_fit(self, methods: Sequence[Method]) -> None:
+        """Everything that can refuse a fit before it starts: the table, each method, and columns that leak."""
+        self.check()
+        for method in methods:
+            method.check(self)
+        (check_leaks if self.task == "pu" else warn_of_label_copies)(self, self._trusted)
 
     def _check_classes(self) -> None:
         table, label = self.schema.table, self.roles.label

@@ -91,6 +91,6 @@ def test_arrow_lists_are_read_past_the_first_batch_and_empty_lists_have_no_type(
     frame, _ = blobs(17_000)
     tags = [["x"] if known else [] for known in frame.s]
     frame["tags"] = pd.Series(tags, dtype=pd.ArrowDtype(pa.large_list(pa.string())))
-    model = pu.fit(frame, pu.PUBagging(trees=5), id="id", label="s")
+    model = pu.fit(frame, pu.PUBagging(trees=5), id="id", label="s", trusted_columns="tags")
     plain = frame.assign(tags=tags)[frame.s == 0].tail(3)
     assert model.score(plain).score.equals(model.score(frame).score[plain.index])
