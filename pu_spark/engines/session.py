@@ -6,14 +6,14 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 
 import pyspark
 from py4j.protocol import Py4JError
 from pyspark import SparkConf, SparkContext
-from pyspark.errors import PySparkException
+from pyspark.errors import PySparkException, PySparkRuntimeError
 from pyspark.find_spark_home import _find_spark_home
 from pyspark.sql import SparkSession
 
@@ -51,11 +51,11 @@ def delta_package() -> str:
 @contextmanager
 def session(settings: Mapping[str, str]) -> Iterator[SparkSession]:
     """The active session, or else a new one with `settings`, which is stopped afterwards."""
-    borrowed = _running_session()
-    spark = borrowed or start(settings)
-    if borrowed:
-        _check_borrowed(borrowed, settings)
+    borrowed, is_remote = _running_session(), "SPARK_REMOTE" in os.environ
+    spark = borrowed or (SparkSession.Builder().getOrCreate() if is_remote else start(settings))
     try:
+        if borrowed or is_remote:
+            _check_borrowed(spark, settings)
         yield spark
     finally:
         if not borrowed:
@@ -63,10 +63,10 @@ def session(settings: Mapping[str, str]) -> Iterator[SparkSession]:
 
 
 def _running_session() -> SparkSession | None:
-    """The active session belongs to one thread, but a running context belongs to all."""
-    return SparkSession.getActiveSession() or (
-        SparkSession.Builder().getOrCreate() if SparkContext._active_spark_context else None
-    )
+    """The active session belongs to one thread, but the default session and a running context belong to all."""
+    with suppress(PySparkRuntimeError):
+        return SparkSession.active()
+    return SparkSession.Builder().getOrCreate() if SparkContext._active_spark_context else None
 
 
 def _check_borrowed(spark: SparkSession, settings: Mapping[str, str]) -> None:
