@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test quick-test lint setup benchmark-setup
+.PHONY: demo test quick-test deploy-test s3-test lint pack setup deploy-setup benchmark-setup
 
 demo: setup
 	$(BIN)/pu-spark demo
@@ -10,15 +10,27 @@ test: setup
 	$(BIN)/pytest
 
 quick-test: setup
-	$(BIN)/pytest -m "not spark"
+	$(BIN)/pytest -m "not spark and not deploy"
+
+deploy-test: deploy-setup
+	$(BIN)/pytest -m deploy tests/deploy --ignore tests/deploy/test_s3.py
+
+s3-test: setup .tools/seaweedfs/bin/weed
+	$(BIN)/pytest -m deploy tests/deploy/test_s3.py
+
+pack: setup
+	$(BIN)/python deploy/pack.py dist/pu_spark.tar.gz
 
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --ignore-missing-imports deploy/pack.py deploy/airflow
 	$(BIN)/lint-imports
 
 setup: .venv/installed
+
+deploy-setup: .venv/connect-installed .tools/airflow/installed
 
 benchmark-setup: setup
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[benchmarks]"
@@ -29,3 +41,17 @@ benchmark-setup: setup
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable ".[dev]"
 	touch $@
+
+.venv/connect-installed: .venv/installed
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable ".[connect]"
+	touch $@
+
+.tools/airflow/installed: tests/deploy/airflow-requirements.txt
+	$(PYTHON) -m venv --clear .tools/airflow
+	.tools/airflow/bin/python -m pip install --quiet --disable-pip-version-check --no-compile --requirement $<
+	touch $@
+
+.tools/seaweedfs/bin/weed:
+	@command -v micromamba >/dev/null \
+		|| { echo "Install micromamba, or put SeaweedFS's weed program at $@"; exit 1; }
+	micromamba create --quiet --yes --prefix "$(CURDIR)/.tools/seaweedfs" --channel conda-forge seaweedfs=4.18
