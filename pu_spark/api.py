@@ -61,6 +61,7 @@ def checked_table(
     table = table_of(frame, reading, methods[0].task, positives, own_rows=where is None)
     for method in methods:
         table.check_outputs([output.name for output in method.model_type.outputs])
+    table.check()
     table.check_fit(methods)
     return table
 

@@ -195,8 +195,7 @@ class Table(Source):
             )
 
     def check_fit(self, methods: Sequence[Method]) -> None:
-        """Everything that can refuse a fit before it starts: the table, each method, and columns that leak."""
-        self.check()
+        """After `check`: refuse a sample that a method does not suit, or that has columns which leak."""
         for method in methods:
             method.check(self)
         (check_leaks if self.task == "pu" else warn_of_label_copies)(self, self._trusted)

@@ -80,8 +80,7 @@ class Run:
         if not self.stored:
             self._take_audited_prior(table)
             with self.stages("leaks", "Looking for leaks"):
-                for method in methods or [config.method]:
-                    method.check(table)
+                table.check_fit(methods or [config.method])
         return table
 
     def _table(self, method: Method) -> SparkTable:
