@@ -39,9 +39,9 @@ def whole_process(*command: object) -> Cost:
         return Cost(seconds, peak / 2**20, output.read())
 
 
-def timed(work: Callable[[], Any]) -> tuple[float, Any]:
+def timed(work: Callable[..., Any], *arguments: Any, **keywords: Any) -> tuple[float, Any]:
     began = time.perf_counter()
-    result = work()
+    result = work(*arguments, **keywords)
     return time.perf_counter() - began, result
 
 
