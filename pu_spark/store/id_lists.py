@@ -1,6 +1,5 @@
 """A list of ids, in whatever form a user has it."""
 
-import io
 from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
@@ -9,16 +8,19 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from pu_spark.core.contracts import log
 from pu_spark.core.errors import InputError
 from pu_spark.engines.reading import Schema
-from pu_spark.store import locations
+from pu_spark.store import text_files
+from pu_spark.store.text_files import FileOptions, TextFile, Wanted
 
-_TEXT_ENDINGS = (".csv", ".txt")
 
-
-def for_pandas(positives: Any, ids: list[str]) -> pd.DataFrame:
+def for_pandas(positives: Any, ids: list[str], options: FileOptions | None = None) -> pd.DataFrame:
+    """`options` are those of the input."""
     if isinstance(positives, str | PathLike):
-        return _from_local_path(Path(positives).expanduser(), ids)
+        if text_files.is_text_file(positives):
+            return _from_text(text_files.local_files(positives), ids, options)
+        return _from_local_path(Path(positives).expanduser())
     if hasattr(positives, "toArrow"):
         return positives.toArrow().to_pandas(integer_object_nulls=True)
     if isinstance(positives, pd.DataFrame):
@@ -28,55 +30,40 @@ def for_pandas(positives: Any, ids: list[str]) -> pd.DataFrame:
     return pd.DataFrame(list(positives), columns=ids, dtype=object)
 
 
-def for_spark(spark: Any, positives: Any, ids: list[str]) -> Any:
-    from pyspark.errors import AnalysisException
-
-    from pu_spark.store.inputs import first_line, open_table
+def for_spark(spark: Any, positives: Any, ids: list[str], options: FileOptions | None = None) -> Any:
+    from pu_spark.store.inputs import open_table
+    from pu_spark.store.text_files.on_spark import text_files_at
 
     if hasattr(positives, "toArrow"):
         return positives
     if isinstance(positives, str | PathLike):
-        location = str(positives)
-        if not location.lower().endswith(_TEXT_ENDINGS):
-            return open_table(spark, location).frame
-        if locations.is_uri(location):
-            try:
-                files = spark.read.format("binaryFile").load(location).select("content").collect()
-            except AnalysisException as error:
-                raise InputError(f"`positives` cannot be read: {first_line(error)}") from None
-            positives = _from_csv([bytes(file.content) for file in files], ids)
+        with text_files_at(spark, str(positives)) as files:
+            if not files:
+                return open_table(spark, str(positives)).frame
+            positives = _from_text(files, ids, options)
     try:
         return spark.createDataFrame(pa.Table.from_pandas(for_pandas(positives, ids), preserve_index=False))
     except pa.ArrowException as error:
         raise InputError(f"`positives` must hold ids of one type: {error}") from None
 
 
-def _from_local_path(path: Path, ids: list[str]) -> pd.DataFrame:
+def _from_local_path(path: Path) -> pd.DataFrame:
     if not path.exists():
         raise InputError(f"There is nothing at {path}, which `positives` names.")
-    if path.suffix.lower() in _TEXT_ENDINGS:
-        return _from_csv(
-            [file.read_bytes() for file in (sorted(path.glob("[!._]*")) if path.is_dir() else [path])], ids
-        )
     if (path / "_delta_log").exists():
         raise InputError(f"{path} is a Delta table, which takes Spark to read. Pass `positives` as a frame.")
-    return pd.read_parquet(path)
-
-
-def _from_csv(files: list[bytes], ids: list[str]) -> pd.DataFrame:
-    if not any(files):
-        raise InputError("The list of positives is empty.")
-    return pd.concat(_csv_ids(data, ids) for data in files if data)
-
-
-def _csv_ids(data: bytes, ids: list[str]) -> pd.DataFrame:
-    """The id columns alone, as text. A single column needs no header."""
     try:
-        rows = pd.read_csv(io.BytesIO(data), header=None, dtype=str, keep_default_na=False, na_values=[""])
-    except ValueError as error:
-        raise InputError(f"The list of positives cannot be read as UTF-8 CSV: {error}") from None
-    header = [str(name).strip() for name in rows.iloc[0]]
-    if len(header) == len(ids) == 1 and header[0].casefold() != ids[0].casefold():
-        return rows.set_axis(ids, axis=1)
-    names = Schema("the list of positives", [(name, "category", "string") for name in header]).find_ids(ids)
-    return rows.iloc[1:].set_axis(header, axis=1)[names].set_axis(ids, axis=1)
+        return pd.read_parquet(path)
+    except pa.ArrowInvalid:
+        raise InputError(f"{path}, which `positives` names, is not Parquet. Save a spreadsheet as CSV UTF-8.") from None
+
+
+def _from_text(files: list[TextFile], ids: list[str], options: FileOptions | None) -> pd.DataFrame:
+    """The id columns alone, as text. A single column needs no header."""
+    options = (options or FileOptions()).for_lists()
+    table = pa.concat_tables(text_files.typed_parts(files, options, Wanted(ids, only=()), log.warning))
+    schema = Schema(files[0].name, [(name, "category", "string") for name in table.column_names])
+    names = schema.find_ids(ids)
+    if not len(table):
+        raise InputError(f"The list of positives, {files[0].name}, is empty.")
+    return table.select(names).rename_columns(ids).to_pandas()

@@ -1,11 +1,13 @@
 """Opens a table by path or catalog name, so that every pass over it sees the same rows."""
 
+import dataclasses
 import datetime
+import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from urllib.parse import unquote, urlparse
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -20,9 +22,11 @@ from pyspark.errors import (
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from pu_spark.core.errors import InputError
+from pu_spark.core.errors import InputError, listing
+from pu_spark.engines.reading import Reading
 from pu_spark.engines.spark_columns import quoted
 from pu_spark.store import locations
+from pu_spark.store.text_files import FileOptions, Wanted, on_spark
 
 _RUN_DATE_COLUMN = "__run_date"
 _QUOTED_OR_PARAMETER = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`[^`]*`)|:run_date\b""")
@@ -33,6 +37,47 @@ class Input:
     frame: DataFrame
     name: str  # the absolute path or the table name, without credentials
     version: int | None  # of a Delta table
+    warnings: list[str] = dataclasses.field(default_factory=list)  # about how text was read
+    stamps: dict[str, tuple[int, ...]] = dataclasses.field(
+        default_factory=dict
+    )  # of the files that each pass reads anew
+
+    def check_unchanged(self) -> None:
+        """Files added since do no harm, because Spark keeps the listing that it made on opening."""
+        now = _stamps(self.frame.sparkSession, list(self.stamps))
+        if changed := sorted(file for file, stamp in self.stamps.items() if now.get(file) != stamp):
+            raise InputError(
+                f"{self.name} changed during the run: {listing(file.rpartition('/')[2] for file in changed)} was "
+                "rewritten or removed. Run again once it is complete, or keep it in Delta, which a run can pin."
+            )
+
+
+def _stamps(spark: SparkSession, files: list[str]) -> dict[str, tuple[int, ...]]:
+    """The size and time of each file that exists. Remote ones cost a listing a folder, not a request a file."""
+    stamps: dict[str, tuple[int, ...]] = {}
+    if not on_spark.is_connect(spark) and all(file.startswith("file:") for file in files):
+        for file in files:
+            with suppress(FileNotFoundError):
+                status = os.stat(_path_of(file))
+                stamps[file] = status.st_size, status.st_mtime_ns
+        return stamps
+    if files:
+        wanted = {_path_of(file): file for file in files}
+        folders = {re.sub(r"[][{}*?\\]", r"\\\g<0>", unquote(file.rpartition("/")[0])) for file in files}
+        with suppress(AnalysisException):  # a folder is gone
+            listed = spark.read.format("binaryFile").option("recursiveFileLookup", True).load(sorted(folders))
+            for path, size, time in listed.select("path", "length", F.unix_millis("modificationTime")).collect():
+                if file := wanted.get(_path_of(path)) or wanted.get(on_spark.path_in(path)):
+                    stamps[file] = size, time
+    return stamps
+
+
+def _path_of(uri: str) -> str:
+    return unquote(on_spark.path_in(uri))
+
+
+def _unpinned(frame: DataFrame, name: str) -> Input:
+    return Input(frame, name, None, stamps=_stamps(frame.sparkSession, frame.inputFiles()))
 
 
 def first_line(error: BaseException) -> str:
@@ -64,7 +109,16 @@ def _newest_version(spark: SparkSession, table: str) -> int:
     return spark.sql(f"DESCRIBE HISTORY {table} LIMIT 1").collect()[0]["version"]
 
 
-def open_table(spark: SparkSession, location: str) -> Input:
+def open_table(
+    spark: SparkSession, location: str, options: FileOptions | None = None, reading: Reading | None = None
+) -> Input:
+    """`options` and `reading` say how to read text files, whose columns come with no types."""
+    with on_spark.text_files_at(spark, location, on_spark.most_bytes(spark)) as files:
+        if files:
+            warnings: list[str] = []
+            wanted = Wanted.of(reading) if reading else Wanted()
+            frame = on_spark.frame_of(spark, files, options or FileOptions(), wanted, warnings.append)
+            return Input(frame, locations.without_secrets(locations.absolute(location)), None, warnings)
     table = _open(spark, location)
     # pandas saves a filtered frame's row numbers under this name. They are not data.
     return replace(table, frame=table.frame.drop("__index_level_0__"))
@@ -83,14 +137,17 @@ def _open(spark: SparkSession, location: str) -> Input:
         if isinstance(error, PySparkException) and error.getCondition() == "PATH_NOT_FOUND":
             raise InputError(f"There is nothing at {name}. Paths count from the working directory.") from None
         hint = " Set spark.sql.legacy.parquet.nanosAsLong to true." if "NANOS" in str(error) else ""
+        if re.search(r"(?i)\.(xlsx?|ods)$", name):
+            raise InputError(f"{name} is a workbook. Save its sheet as CSV UTF-8, and name that file.") from None
         raise InputError(f"{name} cannot be read as Delta or Parquet: {first_line(error)}{hint}") from None
-    return Input(_with_nanosecond_times(frame), name, None)
+    return _unpinned(_with_nanosecond_times(frame), name)
 
 
 def _with_nanosecond_times(frame: DataFrame) -> DataFrame:
     """pandas saves times in nanoseconds, which Spark reads as plain numbers. A local file's footer tells them apart."""
-    local_files = [file for file in frame.inputFiles()[:1] if file.startswith("file:")]
-    for field in pq.read_schema(unquote(urlparse(local_files[0]).path)) if local_files else []:
+    paths = [_path_of(file) for file in frame.inputFiles()[:1] if file.startswith("file:")]
+    # A Spark Connect server's files need not be on this machine.
+    for field in pq.read_schema(paths[0]) if paths and os.path.exists(paths[0]) else []:
         if pa.types.is_timestamp(field.type) and (field.name, "bigint") in frame.dtypes:
             micros = f"{quoted(field.name)} div 1000"
             zoneless = f"timestampadd(MICROSECOND, {micros}, TIMESTAMP_NTZ'1970-01-01 00:00:00')"
@@ -103,7 +160,7 @@ def _catalog_table(spark: SparkSession, name: str) -> Input:
         raise InputError(f"'{name}' is neither a table in the catalog nor a path under the working directory.")
     described = spark.sql(f"DESCRIBE EXTENDED {name}").collect()
     if not any(row[0] == "Provider" and row[1].casefold() == "delta" for row in described):
-        return Input(spark.table(name), name.casefold(), None)
+        return _unpinned(spark.table(name), name.casefold())
     version = _newest_version(spark, name)
     return Input(spark.read.option("versionAsOf", version).table(name), name.casefold(), version)
 
