@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test quick-test deploy-test s3-test lint pack setup deploy-setup benchmark-setup
+.PHONY: demo test quick-test fault-test deploy-test s3-test lint pack setup deploy-setup benchmark-setup
 
 demo: setup
 	$(BIN)/pu-spark demo
@@ -11,6 +11,9 @@ test: setup
 
 quick-test: setup
 	$(BIN)/pytest -m "not spark and not deploy"
+
+fault-test: setup
+	$(BIN)/pytest -m spark tests/faults
 
 deploy-test: deploy-setup
 	$(BIN)/pytest -m deploy tests/deploy --ignore tests/deploy/test_s3.py

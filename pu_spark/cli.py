@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pu_spark import terminal
-from pu_spark.config_file import parse_date, parse_yaml, read_keys, spark_settings
+from pu_spark.config_file import mapping_at, parse_date, parse_yaml, read_keys, spark_settings
 from pu_spark.core.errors import InputError, SetupError
 from pu_spark.store.locations import without_secrets
 
@@ -112,9 +112,9 @@ def _outputs(config: Path, changes: list[str] | None, to_write: bool = False) ->
     from pu_spark.store.outputs import Outputs
 
     keys = read_keys(config, changes or [])
-    if not isinstance(keys.get("output"), str) or not isinstance(keys.get("spark", {}), dict):
-        raise InputError(f"{config} needs `output`, a folder or a catalog schema, and `spark` must be a mapping.")
-    return Outputs.opened(keys["output"], spark_settings(keys.get("spark", {})), to_write)
+    if not isinstance(keys.get("output"), str):
+        raise InputError(f"{config} needs `output`, a folder or a catalog schema.")
+    return Outputs.opened(keys["output"], spark_settings(mapping_at(keys, "spark")), to_write)
 
 
 @app.command()
@@ -149,9 +149,10 @@ def verdicts(
     """Store investigators' answers, and count the hidden positives. A later file corrects an earlier one."""
     from pu_spark.pipeline.verdicts import record_verdicts
     from pu_spark.report.page import save_report
+    from pu_spark.store.text_files import FileOptions
 
     with terminal.progress(), _outputs(config, changes, to_write=True) as outputs:
-        recorded = record_verdicts(outputs, file, read_keys(config, changes or []).get("csv"))
+        recorded = record_verdicts(outputs, file, FileOptions(**mapping_at(read_keys(config, changes or []), "csv")))
         terminal.print_recorded(recorded)
         complete = {run.run_date for run in outputs.succeeded_runs()} if outputs.folder else set()
         for date in sorted({date for date, _ in recorded.findings} & complete):

@@ -13,6 +13,7 @@ from pu_spark.core.errors import InputError
 from pu_spark.core.settings import Settings
 from pu_spark.engines.reading import Reading
 from pu_spark.methods import DEFAULT_METHOD, method_from
+from pu_spark.store.text_files import FileOptions
 
 Location = Annotated[
     str, BeforeValidator(lambda value: os.fspath(value) if isinstance(value, Path) else value), Field(min_length=1)
@@ -34,6 +35,7 @@ class Config(Reading):
     method: Annotated[Method, BeforeValidator(method_from), PlainSerializer(Method.describe)] = Field(
         default_factory=lambda: method_from(DEFAULT_METHOD)
     )
+    csv: FileOptions = Field(default_factory=FileOptions)
     review: Review = Field(default_factory=Review)
     spark: Annotated[dict[str, str], BeforeValidator(spark_settings)] = Field(default_factory=dict)
 

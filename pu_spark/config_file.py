@@ -59,6 +59,12 @@ def read_keys(source: Source, changes: Iterable[str] = ()) -> dict[str, Any]:
     return {key: value for key, value in values.items() if value is not None}
 
 
+def mapping_at(keys: Mapping[str, Any], key: str) -> dict[str, Any]:
+    if not isinstance(value := keys.get(key, {}), dict):
+        raise InputError(f"`{key}` must be a mapping of keys and values.")
+    return {str(name): each for name, each in value.items()}
+
+
 def spark_settings(settings: Any) -> Any:
     for key, value in settings.items() if isinstance(settings, dict) else []:
         if not str(key).startswith("spark.") or not isinstance(value, str | int | float):

@@ -20,17 +20,18 @@ from pu_spark.store import id_lists, model_format
 
 
 def table_of(
-    frame: Any, reading: Reading, task: Task, positives: Any = None, own_rows: bool = False, **options: Any
-) -> Table:
+    frame: Any, reading: Reading, task: Task, positives: Any = None, own_rows: bool = False, csv: Any = None,
+    **options: Any,
+) -> Table:  # fmt: skip
     """The engine follows the kind of frame. With `own_rows`, a table of positives may add rows of its own."""
     engine: Any = PandasTable
     if isinstance(frame, pd.DataFrame):
-        listed = None if positives is None else id_lists.for_pandas(positives, reading.id)
+        listed = None if positives is None else id_lists.for_pandas(positives, reading.id, csv)
     elif type(frame).__module__.startswith("pyspark.sql"):
         from pu_spark.engines import spark_table
 
         engine = spark_table.SparkTable
-        listed = None if positives is None else id_lists.for_spark(frame.sparkSession, positives, reading.id)
+        listed = None if positives is None else id_lists.for_spark(frame.sparkSession, positives, reading.id, csv)
     else:
         raise InputError(f"Expected a pandas or Spark DataFrame, but got {type(frame).__name__}.")
     table = engine(frame, reading, task, listed, **options)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
 
-from pu_spark.config_file import read_keys, spark_settings
+from pu_spark.config_file import mapping_at, read_keys, spark_settings
 from pu_spark.core.errors import InputError, did_you_mean
 from pu_spark.engines.arrow_values import kind_of
 from pu_spark.engines.labels import looks_like_pu_labels
@@ -27,12 +27,12 @@ _LABEL_NAME = re.compile(r"(?i)label|target|fraud|confirm|positive|^(y|s|class)$
 def _first_rows(location: str, keys: dict[str, Any]) -> pa.Table:
     """A JVM starts only for a catalog table or a remote path."""
     folder = None if locations.could_be_catalog_name(location) else locations.local_path(location)
-    options = FileOptions.of(keys.get("csv"))
+    options = FileOptions(**mapping_at(keys, "csv"))
     if folder is None:
         from pu_spark.engines.session import session
         from pu_spark.store.inputs import open_table
 
-        with session(spark_settings(keys.get("spark", {}))) as spark:
+        with session(spark_settings(mapping_at(keys, "spark"))) as spark:
             return open_table(spark, location, options).frame.limit(_ROWS).toArrow()
     if is_text_file(folder):
         return read_text_table(folder, options, only=())[:_ROWS]

@@ -1,5 +1,8 @@
 """Scores every row, looks over the results, and writes the tables that come of them."""
 
+from dataclasses import dataclass
+from functools import cached_property
+
 from pu_spark.config import Review
 from pu_spark.core.contracts import Metric, Model
 from pu_spark.core.errors import InputError
@@ -9,63 +12,74 @@ from pu_spark.pipeline.queue import Queue
 from pu_spark.pipeline.record import Record
 from pu_spark.pipeline.results import Results
 from pu_spark.review.appraisal import Appraisal
-from pu_spark.store.outputs import NIGHTLY, id_tuples, of_run
+from pu_spark.store.inputs import Input
+from pu_spark.store.outputs import NIGHTLY, id_tuples
 from pu_spark.store.publication import Publication
-from pu_spark.store.tables import View
 
 _DOUBTED_IN_REPORT = 20
 
 
-def publish(
-    publication: Publication, record: Record, history: History, table: SparkTable, model: Model,
-    model_bytes: bytes | None, review: Review,
-) -> list[Metric]:  # fmt: skip
-    """All but `metrics` and `runs`. The model goes first, and then the rows that name it. Gives more metrics."""
-    stages = record.stages
-    if model_bytes:
-        with stages("publish", "Storing the model"):
-            publication.store_model(record.method, model_bytes)
-    with stages("score", f"Scoring {table.rows:,} rows"):
-        publication.replace_results(model.table, table.score(model))
-    with stages("publish", "Counting the results"):
-        written = publication.outputs.spark_tables.frame(View(model.table, of_run(record.run_date, record.run_id)))
-        assert written is not None
-        results = Results(written, table, model, history.judged())
-        if (rows := results.counts["count"].sum()) != table.rows:
-            raise InputError(
-                f"{table.rows:,} rows were checked, and {rows:,} scored. The input changed during the run, or `where` "
-                "is not repeatable."
-            )
-        row_counts, metrics = model.summarise(results.counts)
-        record.row_counts |= row_counts
-    with stages("review", "Reviewing the results"):
-        metrics += _review(publication, record, history, results, review)
-    with stages("publish", "Publishing"):
-        for name, rows in model.tables().items():
-            publication.replace(name, rows.to_dict("records"))
-        for name in NIGHTLY:
-            if name not in (*publication.versions, "metrics"):
-                publication.clear(name)
-    return metrics
+@dataclass
+class Publisher:
+    """Its steps run in order, and the first two give more metrics."""
 
+    publication: Publication
+    record: Record
+    history: History
+    table: SparkTable
+    model: Model
 
-def _review(
-    publication: Publication, record: Record, history: History, results: Results, review: Review
-) -> list[Metric]:
-    table = results.table
-    appraisal = Appraisal(results.model, table.sample())
-    record.profile |= appraisal.profile()
-    metrics = appraisal.importance()
-    if history.last_night:
-        earlier = publication.outputs.profile(history.last_night)
-        metrics += appraisal.drift_from(earlier, history.last_night.method == record.method, table.warn)
-    if table.task != "pu":
-        record.profile["most_doubted"] = results.most_doubted(_DOUBTED_IN_REPORT)
+    @cached_property
+    def _results(self) -> Results:
+        return Results(self.publication.written(self.model.table), self.table, self.model, self.history.judged())
+
+    def score(self, source: Input) -> list[Metric]:
+        with self.record.stages("score", f"Scoring {self.table.rows:,} rows"):
+            self.publication.replace_results(self.model.table, self.table.score(self.model))
+        with self.record.stages("count", "Counting the results"):
+            try:
+                source.check_unchanged()
+                if (rows := self._results.counts["count"].sum()) != self.table.rows:
+                    raise InputError(
+                        f"{self.table.rows:,} rows were checked, and {rows:,} scored. The input changed during the "
+                        "run, or `where` is not repeatable."
+                    )
+            except InputError:
+                self.publication.take_back(self.model.table)
+                raise
+            row_counts, metrics = self.model.summarise(self._results.counts)
+        self.record.row_counts |= row_counts
         return metrics
-    queue = Queue(results, appraisal, review, f"audit/{table.seed}/{record.run_date}")
-    listed_before, judged = history.last_queue(), history.judged()
-    rows = queue.named_rows(listed_before)
-    # The draws are kept for good before anyone can see them in the queue.
-    publication.write("audits", rows, ids=queue.id_fields)
-    publication.replace("review_queue", rows, queue.id_fields)
-    return metrics + queue.turnover(listed_before, set(id_tuples(judged) if judged else []))
+
+    def review(self, sizes: Review) -> list[Metric]:
+        record, last_night = self.record, self.history.last_night
+        with record.stages("review", "Reviewing the results"):
+            appraisal = Appraisal(self.model, self.table.sample())
+            record.profile |= appraisal.profile()
+            metrics = appraisal.importance()
+            if last_night:
+                earlier = self.history.outputs.profile(last_night)
+                metrics += appraisal.drift_from(earlier, last_night.method == record.method, self.table.warn)
+            if self.table.task == "pu":
+                return metrics + self._queue(appraisal, sizes)
+            record.profile["most_doubted"] = self._results.most_doubted(_DOUBTED_IN_REPORT)
+            return metrics
+
+    def _queue(self, appraisal: Appraisal, sizes: Review) -> list[Metric]:
+        queue = Queue(self._results, appraisal, sizes, f"audit/{self.table.seed}/{self.record.run_date}")
+        listed_before, judged = self.history.last_queue(), self.history.judged()
+        rows = queue.named_rows(listed_before)
+        # The draws are kept for good before anyone can see them in the queue.
+        self.publication.write("audits", rows, ids=queue.id_fields)
+        self.publication.replace("review_queue", rows, queue.id_fields)
+        return queue.turnover(listed_before, set(id_tuples(judged) if judged else []))
+
+    def finish(self, metrics: list[Metric]) -> None:
+        publication = self.publication
+        with self.record.stages("publish", "Publishing"):
+            for name, rows in self.model.tables().items():
+                publication.replace(name, rows.to_dict("records"))
+            publication.replace("metrics", [metric._asdict() for metric in metrics])
+            for name in sorted({*NIGHTLY} - {*publication.versions}):  # what another method left for this date
+                publication.clear(name)
+        publication.write("runs", [self.record.row(publication.versions, None)])

@@ -20,7 +20,7 @@ from pu_spark.engines.spark_table import SparkTable
 from pu_spark.fitted import Fit, metrics_frame, table_of
 from pu_spark.methods import comparison
 from pu_spark.pipeline.history import History, OtherJobError
-from pu_spark.pipeline.publishing import publish
+from pu_spark.pipeline.publishing import Publisher
 from pu_spark.pipeline.record import Record
 from pu_spark.report.page import save_report
 from pu_spark.review.appraisal import beats_chance
@@ -58,6 +58,7 @@ class Run:
         self.spark, self.config, self.date, self.stages, self.options = spark, config, date, stages, options
         self.record, self.outputs = Record(config, date, stages), Outputs(spark, config.output)
         self.stored: Fit | None = None
+        self.input: inputs.Input | None = None
         with stages("read", "Opening the output"):
             self.outputs.check_writable()
             self.history = History(self.outputs, date)
@@ -68,6 +69,8 @@ class Run:
         with self.stages("read", "Opening the input"):
             table = self._table(methods[0] if methods else config.method)
             record.warnings = table.warnings
+            for warning in self.input.warnings if self.input else []:
+                table.warn(warning)
         with self.stages("check", "Checking the input"), inputs.blaming_where(config.where):
             if not methods:
                 self._check_destination(table)
@@ -85,7 +88,7 @@ class Run:
 
     def _table(self, method: Method) -> SparkTable:
         config, record = self.config, self.record
-        self.input = inputs.open_table(self.spark, config.input)
+        self.input = inputs.open_table(self.spark, config.input, config.csv, config)
         record.input, record.input_version = self.input.name, self.input.version
         frame = inputs.filtered(self.input.frame, config.where, self.date) if config.where else self.input.frame
         if self.options.model:
@@ -93,6 +96,7 @@ class Run:
             self.stored = Fit.from_bytes(self.outputs.model_bytes(record.model_run_id))
         # With `where`, positives may add no rows of their own: those would have escaped it.
         options: dict[str, Any] = {"own_rows": config.where is None, "name": locations.without_secrets(config.input)}
+        options["csv"] = config.csv
         if (self.stored or method).task == "pu" and (confirmed := self.history.judged("positive")):
             options["confirmed"] = frame_of(self.spark, confirmed)
         if not self.stored:
@@ -145,16 +149,8 @@ class Run:
     def execute(self) -> RunResult:
         publication, record = Publication(self.outputs, self.date, self.record.run_id), self.record
         try:
-            table = self.check()
-            fit, metrics = self._fit(table)
-            model_bytes = None if self.stored else model_format.dumps(fit)
-            with self.outputs.locked():
-                if self.outputs.folder:  # another run may have published since this one began
-                    self.history = History(self.outputs, self.date)
-                    self._check_destination(table)
-                metrics += publish(publication, record, self.history, table, fit.model, model_bytes, self.config.review)
-                publication.replace("metrics", [metric._asdict() for metric in metrics])
-                publication.write("runs", [record.row(publication.versions, None)])
+            with self._blaming_changes():
+                metrics = self._fit_and_publish(publication)
         except BaseException as error:
             # A refusal starts no output of its own. The first error matters more than one in recording it.
             is_refusal = isinstance(error, InputError) and not publication.versions
@@ -167,6 +163,34 @@ class Run:
             record.run_id, self.date, record.method, output, tables, record.row_counts, metrics_frame(metrics),
             self.stages.seconds, record.warnings, self._report(),
         )  # fmt: skip
+
+    @contextmanager
+    def _blaming_changes(self) -> Iterator[None]:
+        """A file that is rewritten under a run can fail it in any way at all."""
+        try:
+            yield
+        except Exception:
+            if self.input:
+                self.input.check_unchanged()
+            raise
+
+    def _fit_and_publish(self, publication: Publication) -> list[Metric]:
+        """The model goes first, then the rows that name it, and last the `runs` row that vouches for them."""
+        table, record = self.check(), self.record
+        fit, metrics = self._fit(table)
+        assert self.input is not None
+        with self.outputs.locked():
+            if self.outputs.folder:  # another run may have published since this one began
+                self.history = History(self.outputs, self.date)
+                self._check_destination(table)
+            self.input.check_unchanged()
+            if not self.stored:
+                with self.stages("publish", "Storing the model"):
+                    publication.store_model(record.method, model_format.dumps(fit))
+            publisher = Publisher(publication, record, self.history, table, fit.model)
+            metrics += publisher.score(self.input) + publisher.review(self.config.review)
+            publisher.finish(metrics)
+        return metrics
 
     def _fit(self, table: SparkTable) -> tuple[Fit, list[Metric]]:
         if fit := self.stored:

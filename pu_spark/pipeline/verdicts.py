@@ -13,6 +13,7 @@ from pu_spark.store.outputs import Outputs, id_tuples, of_run
 from pu_spark.store.publication import Publication
 from pu_spark.store.schemas import AUDIT_METRICS, schema_of
 from pu_spark.store.tables import View
+from pu_spark.store.text_files import FileOptions
 from pu_spark.store.verdict_files import Answers, read_answers
 
 RunKey = tuple[datetime.date, str]  # a run's date and id
@@ -27,7 +28,7 @@ class Recorded:
     findings: dict[RunKey, Findings]
 
 
-def record_verdicts(outputs: Outputs, file: str, options: object) -> Recorded:
+def record_verdicts(outputs: Outputs, file: str, options: FileOptions) -> Recorded:
     """All of the file is stored, or none of it. Doing it again changes nothing, and completes what a crash left."""
     newest = outputs.last_run()
     if not (ids := outputs.id_fields("audits")):

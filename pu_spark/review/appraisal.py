@@ -79,7 +79,7 @@ class Appraisal:
             profile["recall_curve"] = [budgets, [self.held_out.recall(budget) for budget in budgets]]
         else:
             voted = self._usual & ~np.isnan(self._scores)
-            sides = {"rows": (self._scores[voted], self.sample.weights[voted])}  # type: ignore[dict-item]
+            sides = {"rows": (self._scores[voted], self.sample.weights[voted])}
         edges = np.histogram_bin_edges(np.concatenate([scores for scores, _ in sides.values()]), _HISTOGRAM_BINS)
         counts = {name: np.histogram(scores, edges, weights=weights)[0] for name, (scores, weights) in sides.items()}
         shares = {name: (each / max(each.sum(), 1)).tolist() for name, each in counts.items()}

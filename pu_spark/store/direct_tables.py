@@ -1,6 +1,7 @@
 """Delta tables at a path, with no JVM. A small commit takes milliseconds here, and seconds through Spark."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,10 @@ def _storage_options(spark_settings: Mapping[str, str]) -> dict[str, str]:
         options["aws_endpoint_url"] = endpoint if "://" in endpoint else f"https://{endpoint}"
         options["aws_allow_http"] = str(endpoint.startswith("http:")).lower()
     return options
+
+
+def _maps_columns(table: DeltaTable) -> bool:
+    return "delta.columnMapping.mode" in table.metadata().configuration
 
 
 class _Scan:
@@ -91,22 +96,25 @@ class DirectTables(Tables):
                 break
         return pa.concat_tables(parts)[:most]
 
+    def plain_files(self, table: str, partition: str) -> list[str]:
+        """As Spark reads paths, with wildcards escaped. None are given if the files' columns have other names."""
+        found = self._existing(table)
+        if _maps_columns(found):
+            return []
+        paths = found.file_uris(file_pruning_predicate=partition)
+        return [locations.spark_path(re.sub(r"[][{}*?\\]", r"\\\g<0>", path)) for path in paths]
+
     def among(self, view: View, ids: pa.Table) -> pa.Table:
         table, names = self._existing(view.table, view.version), ids.column_names
         parts = self._batches(table, view.where, self._schema(table, names))
         return pa.concat_tables([ids[:0], *(ids.join(part, names, join_type="left semi") for part in parts)])
 
     def write(self, table: str, rows: pa.Table, replacing: str | None = None) -> int:
-        is_new = self._open(table) is None
-        write_deltalake(
-            self._uri(table),
-            rows,
-            partition_by=None if table in UNPARTITIONED else ["run_date"],
-            mode="append" if is_new or replacing is None else "overwrite",  # type: ignore[arg-type]
-            predicate=None if is_new else replacing,
-            configuration=table_properties(rows.column_names) if is_new else None,
-            storage_options=self._options,
-        )
+        how: dict[str, Any] = {"mode": "overwrite", "predicate": replacing} if replacing else {"mode": "append"}
+        if self._open(table) is None:
+            how = {"mode": "append", "configuration": table_properties(rows.column_names)}
+        partitions = None if table in UNPARTITIONED else ["run_date"]
+        write_deltalake(self._uri(table), rows, partition_by=partitions, storage_options=self._options, **how)
         return self._existing(table).version()
 
     def delete(self, table: str, where: str) -> None:
@@ -135,7 +143,7 @@ class DirectTables(Tables):
         from pyarrow import fs
 
         table = self._existing(view.table, view.version)
-        if "delta.columnMapping.mode" in table.metadata().configuration:
+        if _maps_columns(table):
             return _Scan(table, view.where)
         files = fs.SubTreeFileSystem(self.address(view.table), fs.LocalFileSystem()) if self.folder else None
         return table.to_pyarrow_dataset(filesystem=files)

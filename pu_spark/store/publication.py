@@ -7,8 +7,10 @@ from typing import Any
 import pyarrow as pa
 
 from pu_spark.store import model_format
-from pu_spark.store.outputs import Outputs, on_date
+from pu_spark.store.direct_tables import DirectTables
+from pu_spark.store.outputs import Outputs, of_run, on_date
 from pu_spark.store.schemas import AUDIT_METRICS, RUN_COLUMNS, schema_of
+from pu_spark.store.tables import View
 
 _MODEL_PART_BYTES = 8_000_000
 
@@ -42,6 +44,22 @@ class Publication:
         ]
         stamped = frame.select("*", *stamps)
         self.versions[table] = self.outputs.spark_tables.write_frame(table, stamped, on_date(self.run_date))
+
+    def written(self, table: str) -> Any:
+        """This run's results, as a Spark frame."""
+        tables, view = self.outputs.tables, View(table, of_run(self.run_date, self.run_id))
+        # Spark takes seconds to read a Delta log, and these files hold this run's rows alone.
+        if isinstance(tables, DirectTables) and (files := tables.plain_files(table, on_date(self.run_date))):
+            return self.outputs.spark_tables.spark.read.parquet(*files)
+        return self.outputs.spark_tables.frame(view)
+
+    def take_back(self, table: str) -> None:
+        """Put back this date's results as they were before this run replaced them."""
+        tables, date, version = self.outputs.spark_tables, on_date(self.run_date), self.versions.pop(table)
+        if version and (earlier := tables.frame(View(table, date, version - 1))) is not None:
+            tables.write_frame(table, earlier, date)
+        else:
+            self.clear(table)
 
     def clear(self, table: str) -> None:
         if self.outputs.tables.version(table) is not None:

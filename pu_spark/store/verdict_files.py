@@ -2,7 +2,6 @@
 
 import re
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,9 +21,9 @@ _WORDS = dict.fromkeys(("positive", "yes", "true", "1"), "positive") | dict.from
 _BLANK = ("", "na", "n/a", "null", "?")
 
 
-def read_answers(file: str, ids: list[pa.Field], csv_options: Any) -> tuple[Answers, int]:
+def read_answers(file: str, ids: list[pa.Field], options: FileOptions) -> tuple[Answers, int]:
     """Also gives the number of rows whose verdict is blank."""
-    rows = _read(file, [*(field.name for field in ids), "verdict"], csv_options)
+    rows = _read(file, [*(field.name for field in ids), "verdict"], options)
     schema = Schema(file, [(name, "category", "string") for name in rows.column_names])
     texts = [(text or "").strip() for text in rows[schema.find("verdict")].cast(pa.string()).to_pylist()]
     if unknown := sorted({text for text in texts if text.casefold() not in (*_WORDS, *_BLANK)}):
@@ -43,9 +42,9 @@ def read_answers(file: str, ids: list[pa.Field], csv_options: Any) -> tuple[Answ
     return answers, len(texts) - len(verdicts)
 
 
-def _read(file: str, columns: list[str], csv_options: Any) -> pa.Table:
+def _read(file: str, columns: list[str], options: FileOptions) -> pa.Table:
     if is_text_file(file):
-        return read_text_table(file, FileOptions.of(csv_options).for_lists(), columns, only=())
+        return read_text_table(file, options.for_lists(), columns, only=())
     if not Path(file).exists():
         raise InputError(f"There is nothing at {file}. Paths count from the working directory.")
     try:

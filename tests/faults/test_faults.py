@@ -85,7 +85,7 @@ def test_two_runs_at_once(job, other, is_first, in_processes):
     job.assert_same_scores() if is_first else job.assert_recovers(other)
 
 
-@pytest.mark.parametrize(("owner", "step"), [(Fit, "of"), slow(Publication, "store_model"), slow(Publication, "replace")])
+@pytest.mark.parametrize(("owner", "step"), [(Fit, "of"), slow(Publication, "store_model")])
 def test_parquet_that_is_rewritten_during_the_run(job, monkeypatch, owner, step):
     def rewriting(*arguments, original=getattr(owner, step)):  # noqa: B008
         FRAME.assign(id=FRAME.id // 2).to_parquet(job.table)

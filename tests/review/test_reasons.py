@@ -34,7 +34,7 @@ def test_a_category_and_a_word_that_act_only_together_share_the_credit():
         return 1.0 * refund * (batch.features.categories[0] == 3)
 
     found = reasons(frame, both, text="note")
-    assert {row: dict(own) for row, own in found.items() if own} == dict.fromkeys([0, 5], {"note": 0.5, "shop": 0.5})
+    assert {row: dict(own) for row, own in found.items() if own} == {row: {"note": 0.5, "shop": 0.5} for row in (0, 5)}
 
 
 def appraised(frame, method, task="pu", **keys):

@@ -72,7 +72,7 @@ class NoiseModel(Model):
     def metrics(self, votes: Votes) -> list[Metric]:
         voted = ~np.isnan(votes.confidence)
         agreement = np.average(votes.margin[voted] <= 0, weights=votes.batch.weights[voted]) if voted.any() else np.nan
-        own = getattr(self.decision, "metrics", list)()
+        own: list[Metric] = getattr(self.decision, "metrics", list)()
         return [Metric("vote_agreement", float(agreement)), *_mean_auc(votes, voted), *own]
 
     def summarise(self, counts: Any) -> tuple[dict[str, int], list[Metric]]:
