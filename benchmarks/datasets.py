@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 MAX_ROWS = 30_000
-FILE_ROWS = 500_000
 
 
 class Case(NamedTuple):
@@ -70,24 +69,3 @@ def synthetic(rows: int, prior: float, seed: int, columns: int = 30) -> tuple[pd
     values = random.normal(size=(columns, rows))
     values[:12, truth] += centres[random.integers(4, size=truth.sum())].T
     return pd.DataFrame({f"x{number}": column for number, column in enumerate(values)}), truth
-
-
-def write_nightly_table(folder: Path, rows: int, positives: int, prior: float = 0.005) -> Path:
-    """Parquet files of `id`, `known` and 30 features. The ids of all true positives go to a file beside them."""
-    table = folder / f"table-{rows}-{positives}"
-    if not truth_file(table).exists():
-        table.mkdir(parents=True, exist_ok=True)
-        true_ids = []
-        for part, start in enumerate(range(0, rows, FILE_ROWS)):
-            size = min(FILE_ROWS, rows - start)
-            features, truth = synthetic(size, max(prior, 2 * positives / rows), part)
-            known = hide(truth, positives * size / rows / truth.sum(), np.random.default_rng([2, part]))
-            frame = features.assign(id=np.arange(start, start + size), known=known.astype(np.int8))
-            pq.write_table(pa.Table.from_pandas(frame), table / f"{part:04}.parquet", use_dictionary=False)
-            true_ids.append(frame.id[truth])
-        np.save(truth_file(table), np.concatenate(true_ids))
-    return table
-
-
-def truth_file(table: Path) -> Path:
-    return table.with_name(f"{table.name}-truth.npy")

@@ -10,24 +10,25 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import pandas as pd
 import psutil
 
 
 class Cost(NamedTuple):
     seconds: float
     peak_mb: float
+    own_mb: float  # of the process without its children
     output: str
 
 
 def whole_process(*command: object) -> Cost:
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     with tempfile.TemporaryFile("w+") as output:
-        began, peak = time.perf_counter(), 0
+        began, peak, own = time.perf_counter(), 0, 0
         process = psutil.Popen([str(part) for part in command], stdout=output, stderr=output, env=environment)
         while True:
             with suppress(psutil.Error):
                 peak = max(peak, sum(each.memory_info().rss for each in [process, *process.children(recursive=True)]))
+                own = max(own, process.memory_info().rss)
             with suppress(psutil.TimeoutExpired):
                 code = process.wait(0.25)
                 break
@@ -36,7 +37,7 @@ def whole_process(*command: object) -> Cost:
         if code:
             sys.stderr.write(output.read()[-4000:])
             raise subprocess.CalledProcessError(code, str(command[0]))
-        return Cost(seconds, peak / 2**20, output.read())
+        return Cost(seconds, peak / 2**20, own / 2**20, output.read())
 
 
 def timed(work: Callable[..., Any], *arguments: Any, **keywords: Any) -> tuple[float, Any]:
@@ -45,5 +46,5 @@ def timed(work: Callable[..., Any], *arguments: Any, **keywords: Any) -> tuple[f
     return time.perf_counter() - began, result
 
 
-def show(table: pd.DataFrame | pd.Series, title: str) -> None:
+def show(table: Any, title: str) -> None:
     print(f"\n{title}\n{table.round(3).to_string()}", flush=True)

@@ -36,10 +36,7 @@ def main() -> None:
         "pu_bagging, 5,000 known": ("pu_bagging", positive & (chance < 5_000 / positive.sum()), positive),
         "pu_bagging, half known": ("pu_bagging", positive & (chance < 0.5), positive),
         "label_noise": ("label_noise", (signal > np.median(signal)) != flipped, flipped),
-        "label_noise, bag_rows 250,000": (
-            {"name": "label_noise", "bag_rows": 250_000}, (signal > np.median(signal)) != flipped, flipped,
-        ),
-    }  # fmt: skip
+    }
     for name, (method, labels, truth) in problems.items():
         table, row = frame.assign(label=labels), results.setdefault(name, {})
         for size, rows in {"default": None, "ten times": 10 * SAMPLE_ROWS}.items():

@@ -15,13 +15,14 @@ import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, SparkSession
 
 import pu_spark as pu
-from benchmarks.datasets import FILE_ROWS, pu_cases
+from benchmarks.datasets import pu_cases
 from benchmarks.measure import show, timed
 from pu_spark.engines.reading import Reading
 from pu_spark.engines.session import session
 from pu_spark.fitted import table_of
 from pu_spark.methods.pu.positive_features import FeatureCounts
 
+FILE_ROWS = 500_000
 SPACED = r"regexp_extract_all(lower(text), r'[\p{L}\p{N}\p{M}]+', 0)"
 # Chinese, Japanese, Thai and Tibetan (which these texts use in emoticons) give characters and pairs of neighbours.
 UNSPACED = r"[\p{IsHan}\p{IsHiragana}\p{IsKatakana}\p{IsThai}\p{IsTibetan}&&[\p{L}\p{N}\p{M}]]"

@@ -31,7 +31,8 @@ def parse_yaml(text: str | bytes, origin: str) -> Any:
     except yaml.MarkedYAMLError as error:
         # The line itself is not shown, because it may hold a secret.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(f"{origin} is not valid YAML at line {line}: {error.problem}.") from None
+        hint = " It holds a no-break space, which YAML does not take for a space." * ("\\xa0" in ascii(text))
+        raise InputError(f"{origin} is not valid YAML at line {line}: {error.problem}.{hint}") from None
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{origin} is not valid UTF-8 YAML: {str(error).splitlines()[0]}") from None
 

@@ -95,6 +95,12 @@ class Fit:
             "unlabeled_prior": unlabeled_prior,
         }
 
+    def text_keys(self) -> dict[str, Any]:
+        """The config keys under which a text file gives the model's columns, each of the kind that it learned."""
+        columns = self.encoder.columns
+        strings = [column.name for column in columns if column.kind in ("category", "text")]
+        return {"group": self.roles.groups, "features": [column.name for column in columns], "text": strings}
+
     def table(self, frame: Any, reading: Reading, positives: Any = None, **options: Any) -> Table:
         """The model's own ids, seed and groups apply, or the rows that it learned from would not be held out."""
         if sorted(map(str.casefold, reading.id)) != sorted(map(str.casefold, self.roles.ids)):

@@ -88,12 +88,13 @@ class Run:
 
     def _table(self, method: Method) -> SparkTable:
         config, record = self.config, self.record
-        self.input = inputs.open_table(self.spark, config.input, config.csv, config)
-        record.input, record.input_version = self.input.name, self.input.version
-        frame = inputs.filtered(self.input.frame, config.where, self.date) if config.where else self.input.frame
         if self.options.model:
             record.model_run_id = self.history.model_run_id(self.options.model)
             self.stored = Fit.from_bytes(self.outputs.model_bytes(record.model_run_id))
+        reading = config.model_copy(update=self.stored.text_keys()) if self.stored else config
+        self.input = inputs.open_table(self.spark, config.input, config.csv, reading)
+        record.input, record.input_version = self.input.name, self.input.version
+        frame = inputs.filtered(self.input.frame, config.where, self.date) if config.where else self.input.frame
         # With `where`, positives may add no rows of their own: those would have escaped it.
         options: dict[str, Any] = {"own_rows": config.where is None, "name": locations.without_secrets(config.input)}
         options["csv"] = config.csv

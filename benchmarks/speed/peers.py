@@ -1,0 +1,110 @@
+"""What a careful engineer would write without pu_spark. Each peer checks nothing, and keeps no model or metrics.
+
+Bags and samples are no larger than pu_spark's, and every core is used.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+from scipy.sparse import csr_matrix
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.feature_extraction.text import HashingVectorizer
+from sklearn.tree import DecisionTreeClassifier
+
+NOT_FEATURES = ["id", "known", "kind"]
+BAG_POSITIVES, BAG_ROWS, SAMPLE_ROWS = 10_000, 25_000, 250_000
+
+
+def matrix_of(columns: list[pd.Series]) -> np.ndarray | csr_matrix:
+    """Strings become hashed codes, and a lone column of them is text."""
+    if len(columns) == 1:
+        return HashingVectorizer(n_features=4096, binary=True, norm=None, dtype=np.float32).transform(columns[0])
+    coded = [pd.util.hash_array(each.to_numpy()) % 4096 if each.dtype == object else each for each in columns]
+    return np.column_stack(coded).astype(np.float32, copy=False)
+
+
+def features_of(frame: pd.DataFrame) -> np.ndarray | csr_matrix:
+    return matrix_of([column for name, column in frame.items() if name not in NOT_FEATURES])
+
+
+def pu_tree(seed: int = 0) -> DecisionTreeClassifier:
+    return DecisionTreeClassifier(max_features="sqrt", min_samples_leaf=5, random_state=seed)
+
+
+def forest(trees: int, rows: int, **settings: Any) -> RandomForestClassifier:
+    return RandomForestClassifier(trees, max_samples=min(BAG_ROWS, rows), n_jobs=-1, random_state=0, **settings)
+
+
+def with_pulearn(features: Any, known: np.ndarray, trees: int) -> np.ndarray:
+    from pulearn import BaggingPuClassifier
+
+    bag = min(int(known.sum()), BAG_POSITIVES)
+    peer = BaggingPuClassifier(pu_tree(), n_estimators=trees, max_samples=bag, n_jobs=-1, random_state=0)
+    return peer.fit(features, known.astype(int)).oob_decision_function_[:, 1]
+
+
+def with_cleanlab(features: Any, labels: np.ndarray, trees: int) -> np.ndarray:
+    """Out-of-bag votes spare it the cross-validation."""
+    from cleanlab.filter import find_label_issues
+
+    votes = forest(trees, len(labels), oob_score=True).fit(features, labels).oob_decision_function_
+    return find_label_issues(labels, votes, n_jobs=1)
+
+
+def in_pandas_udf(frame: Any, label: str, trees: int) -> Any:
+    """Trees are fitted on the driver, and broadcast."""
+    from pyspark.sql import functions as F
+
+    types = {name: type_ for name, type_ in frame.dtypes if name not in NOT_FEATURES}
+    columns = [F.col(name) if type_ == "string" else F.col(name).cast("float") for name, type_ in types.items()]
+    keep = F.rand(0) < SAMPLE_ROWS * min(1, 100 / len(columns)) / frame.count()
+    sample = frame.where(keep | (F.col("known") == 1) if label == "known" else keep).select(label, *columns)
+    sample = sample.toArrow().to_pandas()
+    labels, features = sample[label].to_numpy(), features_of(sample)
+    if label == "known":
+        sides = [np.flatnonzero(labels == side) for side in (0, 1)]
+        size = min(len(sides[1]), BAG_POSITIVES)
+
+        def fit(seed: int) -> DecisionTreeClassifier:
+            random = np.random.default_rng(seed)
+            rows = np.append(random.choice(sides[0], size), random.choice(sides[1], size, replace=False))
+            return pu_tree(seed).fit(features[rows], labels[rows])
+
+        fitted = Parallel(-1, prefer="threads")(delayed(fit)(seed) for seed in range(trees))
+        shares = [tree.tree_.value[:, 0, 1].copy() for tree in fitted]
+    else:
+        fitted = forest(trees, len(labels)).fit(features, labels).estimators_
+        shares = [tree.tree_.value[:, 0].argmax(axis=1) for tree in fitted]
+    model = frame.sparkSession.sparkContext.broadcast(
+        [(tree.tree_, each) for tree, each in zip(fitted, shares, strict=True)]
+    )
+
+    @F.pandas_udf("double")
+    def score(batches: Iterator[tuple[pd.Series, ...]]) -> Iterator[pd.Series]:
+        for given, *batch in batches:
+            rows, given = matrix_of(batch), given.to_numpy()
+            votes = (leaves[tree.apply(rows)] for tree, leaves in model.value)
+            yield pd.Series(sum(votes if label == "known" else (each == given for each in votes)) / trees)
+
+    return frame.select("id", (F.col(label) == 1).alias("is_labeled"), score(F.col(label), *columns).alias("score"))
+
+
+def with_mllib(frame: Any, trees: int) -> Any:
+    """One forest on P and as many rows of U, which is the nearest that MLlib has to PU bags."""
+    from pyspark.ml.classification import RandomForestClassifier as MLlibForest
+    from pyspark.ml.feature import VectorAssembler
+    from pyspark.ml.functions import vector_to_array
+
+    names = [name for name in frame.columns if name not in NOT_FEATURES]
+    rows, counts = (
+        VectorAssembler(inputCols=names, outputCol="features").transform(frame),
+        frame.groupBy("known").count(),
+    )
+    counts = dict(counts.collect())
+    bag = rows.sampleBy("known", {0: counts[1] / counts[0], 1: 1.0}, 0).select("features", "known").coalesce(2).cache()
+    settings = {"maxDepth": 20, "minInstancesPerNode": 5, "maxMemoryInMB": 512, "featureSubsetStrategy": "sqrt"}
+    model = MLlibForest(labelCol="known", numTrees=trees, seed=0, **settings).fit(bag)
+    return model.transform(rows).select("id", vector_to_array("rawPrediction")[1].alias("score"))

@@ -1,0 +1,81 @@
+"""Synthetic Parquet tables of any size. Each has `id`, `known` for PU methods, and `kind` for noise filters."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from benchmarks.datasets import hide, synthetic
+
+LABELS = {"pu": "known", "noise": "kind"}
+_FILE_CELLS = 15_000_000
+
+
+def _strings(features: pd.DataFrame, random: np.random.Generator) -> pd.DataFrame:
+    """All but three columns, with from 3 to 30,000 values each."""
+    for name, levels in zip(features.columns[3:], np.geomspace(3, 30_000, 27), strict=True):
+        codes = ((np.tanh(features[name]) + 1) / 2 * levels).astype(int)
+        features[name] = np.char.add("value ", np.arange(int(levels) + 1).astype(str)).astype(object)[codes]
+    return features
+
+
+def _text(features: pd.DataFrame, random: np.random.Generator) -> pd.DataFrame:
+    """Thirty words a row: one for each feature's rounded value, up to twelve, and the rest from Zipf's law."""
+    telling = np.clip(np.round(features.to_numpy()[:, :12] + 5), 0, 9).astype(int) + 10 * np.arange(12)
+    numbers = np.hstack([telling, 120 + random.zipf(1.2, (len(features), 18)) % 200_000])
+    words = np.char.add("w", np.arange(200_120).astype(str)).astype(object)
+    return pd.DataFrame({"note": [" ".join(row) for row in words[numbers].tolist()]})
+
+
+def _nulls(features: pd.DataFrame, random: np.random.Generator) -> pd.DataFrame:
+    return features.mask(random.random(features.shape) < 0.85)
+
+
+_CHANGES: dict[str, Callable[..., pd.DataFrame]] = {"strings": _strings, "text": _text, "nulls": _nulls}
+SHAPES = ("plain", "wide", *_CHANGES, "positives", "classes", "files")
+
+
+def table_of(folder: Path, shape: str, rows: int) -> Path:
+    """Written once. 30 numbers, 5,000 known positives at most and two classes, except as the shape's name says."""
+    table = folder / f"{shape}-{rows}"
+    if truth_file(table).exists():
+        return table
+    table.mkdir(parents=True, exist_ok=True)
+    columns, classes = 500 if shape == "wide" else 30, 26 if shape == "classes" else 2
+    positives = min(500_000, rows // 4) if shape == "positives" else min(5_000, rows // 20)
+    true_ids, part_rows = [], _FILE_CELLS // columns
+    for part, start in enumerate(range(0, rows, part_rows)):
+        size, random = min(part_rows, rows - start), np.random.default_rng([2, part])
+        features, truth = synthetic(size, max(0.005, 2 * positives / rows), part, columns)
+        known = hide(truth, positives * size / rows / truth.sum(), random)
+        kind = (
+            features.to_numpy()[:, :26].argmax(axis=1) if classes > 2 else features.x0 + features.x1 * features.x2 > 0
+        )
+        kind = np.where(random.random(size) < 0.1, (kind + random.integers(1, classes, size)) % classes, kind)
+        features = _CHANGES[shape](features, random) if shape in _CHANGES else features
+        frame = features.assign(
+            id=np.arange(start, start + size), known=known.astype(np.int8), kind=kind.astype(np.int8)
+        )
+        arrow, step = pa.Table.from_pandas(frame), max(rows // 3000, 1) if shape == "files" else size
+        for at in range(0, size, step):
+            pq.write_table(
+                arrow[at : at + step], table / f"{part:04}-{at:07}.parquet", use_dictionary=shape == "strings"
+            )
+        true_ids.append(frame.id[truth])
+    np.save(truth_file(table), np.concatenate(true_ids))
+    return table
+
+
+def truth_file(table: Path) -> Path:
+    """The ids of all true positives."""
+    return table.with_name(f"{table.name}-truth.npy")
+
+
+def keys_for(table: Path, task: str) -> dict:
+    """How pu_spark is told to read it."""
+    names = pq.read_schema(next(table.iterdir())).names
+    others = [label for label in LABELS.values() if label != LABELS[task] and label in names]
+    return {"id": "id", "label": LABELS[task], "exclude": others, "text": ["note"] * ("note" in names)}

@@ -1,0 +1,116 @@
+"""The headline comparisons. Each gives rows of seconds for pu_spark and for what it is measured against."""
+
+import json
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from deltalake import DeltaTable
+from sklearn.metrics import average_precision_score
+
+from benchmarks.measure import Cost, whole_process
+from benchmarks.speed.matrix import Row, config_for, row
+from benchmarks.speed.shapes import keys_for, table_of, truth_file
+from benchmarks.speed.work import SAME_TREES, command
+from pu_spark.methods import DEFAULT_METHOD, METHODS
+
+TOP_SCORES = "SELECT id, score FROM latest_scores WHERE NOT is_labeled ORDER BY score DESC LIMIT 100"
+
+
+def _figures(name: str, **arguments: Any) -> dict[str, float]:
+    return json.loads(whole_process(*command(name, **arguments)).output.strip().splitlines()[-1])
+
+
+def _quickest(*commands: list[Any], repeats: int = 3) -> list[Cost]:
+    """The commands take turns."""
+    return [
+        min(costs) for costs in zip(*([whole_process(*each) for each in commands] for _ in range(repeats)), strict=True)
+    ]
+
+
+def _average_precision(table: Path, output: Path) -> float:
+    files = DeltaTable(output / "scores").file_uris()
+    scores = pd.read_parquet(files, partitioning=None, columns=["id", "is_labeled", "score"]).query("not is_labeled")
+    return average_precision_score(scores.id.isin(np.load(truth_file(table))), scores.score)
+
+
+def _job(table: Path, folder: Path) -> tuple[Cost, Path]:
+    config = config_for(table, SAME_TREES, folder)
+    cost = whole_process("pu-spark", "run", config)
+    runs = pd.read_parquet(DeltaTable(folder / "out/runs").file_uris()[0])
+    print(f"Stages on {table.name}: {dict(runs.stage_seconds[0])}", flush=True)
+    return cost, config
+
+
+def nightly(tables: Path, scale: float) -> Iterator[Row]:
+    table = table_of(tables, "plain", int(10_000_000 * scale))
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        ours, config = _job(table, folder)
+        peer = whole_process(*command("spark_peer", table=table, label="known", output=folder / "peer", trees=500))
+        found = {side: _average_precision(table, folder / side) for side in ("out", "peer")}
+        yield row("nightly job / by hand", ours, peer) | {"AP": found["out"], "peer's AP": found["peer"]}
+        bare = command("bare_query", output=folder / "out", statement=TOP_SCORES)
+        yield row("query / bare DuckDB", *_quickest(["pu-spark", "query", config, TOP_SCORES], bare))
+
+
+def scoring(tables: Path, scale: float) -> Iterator[Row]:
+    table = table_of(tables, "plain", int(10_000_000 * scale))
+    found = _figures(
+        "scoring_passes", table=table, methods={"ours": SAME_TREES}, keys={"pu": keys_for(table, "pu")}, repeats=2
+    )
+    yield row("scoring pass / UDF that does nothing", found["ours"], found["nothing"])
+
+
+def methods(tables: Path, scale: float) -> Iterator[Row]:
+    table = table_of(tables, "plain", int(1_000_000 * scale))
+    keys = {task: keys_for(table, task) for task in ("pu", "noise")}
+    found = _figures("scoring_passes", table=table, methods={name: name for name in METHODS}, keys=keys, repeats=1)
+    for name, seconds in found.items():
+        yield row(f"scoring pass of {name} / the default's", seconds, found[DEFAULT_METHOD])
+
+
+def mllib(tables: Path, scale: float) -> Iterator[Row]:
+    table = table_of(tables, "plain", int(1_000_000 * scale))
+    yield row("Spark API / MLlib", **_figures("beside_mllib", table=table, keys=keys_for(table, "pu")))
+
+
+def pulearn(tables: Path, scale: float) -> Iterator[Row]:
+    table = table_of(tables, "plain", int(500_000 * scale))
+    for trees in (100, 500):
+        found = _figures("warm_pandas", table=table, method=SAME_TREES | {"trees": trees}, keys=keys_for(table, "pu"))
+        yield row(f"pu_bagging on pandas / pulearn, {trees} trees", **found)
+
+
+def cleanlab(tables: Path, scale: float) -> Iterator[Row]:
+    table, method = table_of(tables, "plain", int(200_000 * scale)), {"name": "label_noise", "trees": 500}
+    found = _figures("warm_pandas", table=table, method=method, keys=keys_for(table, "noise"))
+    yield row("label_noise on pandas / forest and cleanlab", **found)
+
+
+def small(tables: Path, scale: float) -> Iterator[Row]:
+    table = table_of(tables, "plain", 1000)
+    fit = command("pandas_api", table=table, method=DEFAULT_METHOD, keys=keys_for(table, "pu"))
+    yield row("1,000 rows on pandas / imports", *_quickest(fit, command("imports"), repeats=5))
+    with tempfile.TemporaryDirectory() as name:
+        ours = whole_process("pu-spark", "run", config_for(table, DEFAULT_METHOD, Path(name)))
+        floor = whole_process(*command("one_delta_write", table=table, output=Path(name, "peer")))
+        yield row("1,000-row job / one Delta write", ours, floor)
+
+
+def growth(tables: Path, scale: float) -> Iterator[Row]:
+    """The larger table takes 25 GB of disk."""
+    costs = []
+    for rows in (100_000_000, 10_000_000):
+        with tempfile.TemporaryDirectory() as name:
+            costs.append(_job(table_of(tables, "plain", int(rows * scale)), Path(name))[0])
+    yield row("ten times the rows / nightly job", *costs) | {
+        "driver MB": costs[0].own_mb,
+        "peer's driver MB": costs[1].own_mb,
+    }
+
+
+TARGETS = {each.__name__: each for each in (small, pulearn, cleanlab, scoring, nightly, mllib, methods, growth)}

@@ -1,0 +1,142 @@
+"""The work that is timed, each piece in a process of its own: python -m benchmarks.speed.work NAME JSON
+
+A piece that times parts of itself prints them as JSON on its last line. Imports are local, as they count.
+"""
+
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from benchmarks.measure import timed
+
+# The trees that the peers grow: bags the size of P, the square root of the features, leaves of 5.
+SAME_TREES = {"trees": 500, "unlabeled_per_positive": 1, "min_leaf": 5, "extra_trees": 0, "boosted": 0}
+PEER_TREES = {"known": 300, "kind": 500}  # as many as pu_spark's defaults
+
+
+def _session(**settings: str) -> Any:
+    """Every Spark peer gets the product's settings."""
+    from pu_spark.engines.session import session
+
+    return session(settings)
+
+
+def _evaluate(frame: Any) -> None:
+    frame.write.format("noop").mode("overwrite").save()
+
+
+def imports() -> None:
+    import pandas  # noqa: F401
+    import sklearn  # noqa: F401
+
+
+def pandas_api(table: str, method: Any, keys: dict) -> None:
+    import pandas as pd
+
+    import pu_spark as pu
+
+    frame = pd.read_parquet(table)
+    pu.fit(frame, method, **keys).score(frame)
+
+
+def pandas_peer(table: str, label: str) -> None:
+    import pandas as pd
+
+    from benchmarks.speed import peers
+
+    frame, peer = pd.read_parquet(table), peers.with_pulearn if label == "known" else peers.with_cleanlab
+    peer(peers.features_of(frame), frame[label].to_numpy(), PEER_TREES[label])
+
+
+def spark_api(table: str, method: Any, keys: dict) -> None:
+    import pu_spark as pu
+
+    with _session() as spark:
+        frame = spark.read.parquet(table)
+        _evaluate(pu.fit(frame, method, **keys).score(frame))
+
+
+def spark_peer(table: str, label: str, output: str | None = None, trees: int | None = None) -> None:
+    from benchmarks.speed.peers import in_pandas_udf
+
+    with _session() as spark:
+        scores = in_pandas_udf(spark.read.parquet(table), label, trees or PEER_TREES[label])
+        scores.write.format("delta").save(f"{output}/scores") if output else _evaluate(scores)
+
+
+def one_delta_write(table: str, output: str) -> None:
+    with _session() as spark:
+        spark.read.parquet(table).write.format("delta").save(output)
+
+
+def bare_query(output: str, statement: str) -> None:
+    import duckdb
+    from deltalake import DeltaTable
+
+    connection = duckdb.connect()
+    connection.read_parquet(DeltaTable(f"{output}/scores").file_uris()).create_view("latest_scores")
+    connection.sql(statement).fetchall()
+
+
+def warm_pandas(table: str, method: dict, keys: dict) -> dict[str, float]:
+    """The peer is handed its matrix ready made. Each side's first call is not counted."""
+    import numpy as np
+    import pandas as pd
+
+    import pu_spark as pu
+    from benchmarks.speed import peers
+
+    frame, label = pd.read_parquet(table), keys["label"]
+    features, peer = peers.features_of(frame), peers.with_pulearn if label == "known" else peers.with_cleanlab
+    peer(features[:5000], frame[label].to_numpy()[:5000], 30)
+    ours = [timed(lambda: pu.fit(frame, method, **keys).score(frame))[0] for _ in range(4)]
+    theirs = [
+        timed(peer, features, frame[label].to_numpy(), method["trees"])[0] for _ in range(1 + 2 * (label == "known"))
+    ]
+    return {"ours": float(np.median(ours[1:])), "peer": float(np.median(theirs))}
+
+
+def beside_mllib(table: str, keys: dict) -> dict[str, float]:
+    import pu_spark as pu
+    from benchmarks.speed.peers import with_mllib
+
+    with _session(**{"spark.driver.memory": "8g"}) as spark:
+        frame = spark.read.parquet(table)
+        ours = [timed(lambda: _evaluate(pu.fit(frame, SAME_TREES, **keys).score(frame)))[0] for _ in range(2)]
+        _evaluate(with_mllib(frame.limit(20_000), 5))
+        return {"ours": ours[1], "peer": timed(lambda: _evaluate(with_mllib(frame, SAME_TREES["trees"])))[0]}
+
+
+def scoring_passes(table: str, methods: dict[str, Any], keys: dict[str, dict], repeats: int) -> dict[str, float]:
+    """The quickest of a few passes with nothing written. `nothing` is a pandas UDF that only receives the columns."""
+    import pandas as pd
+    from pyspark.sql import functions as F
+
+    from pu_spark.engines.reading import Reading
+    from pu_spark.fitted import table_of
+    from pu_spark.methods import method_from
+
+    def nothing(batches: Iterator[tuple[pd.Series, ...]]) -> Iterator[pd.Series]:
+        for batch in batches:
+            yield batch[0]
+
+    with _session() as spark:
+        frame, chosen = spark.read.parquet(table), {name: method_from(each) for name, each in methods.items()}
+        tables = {task: table_of(frame, Reading(**keys[task]), task) for task in keys}
+        passes = {"nothing": frame.select("id", F.pandas_udf(nothing, "double")(*frame.columns[:30]))}
+        for name, method in chosen.items():
+            passes[name] = tables[method.task].score(method.fit(tables[method.task])[0])
+        _evaluate(passes["nothing"])
+        rounds = [{name: timed(_evaluate, each)[0] for name, each in passes.items()} for _ in range(repeats)]
+        return pd.DataFrame(rounds).min().to_dict()
+
+
+def command(name: str, **arguments: Any) -> list[str]:
+    plain = json.dumps(arguments, default=lambda value: str(Path(value).absolute()))
+    return [sys.executable, "-m", "benchmarks.speed.work", name, plain]
+
+
+if __name__ == "__main__":
+    print("\n" + json.dumps(globals()[sys.argv[1]](**json.loads(sys.argv[2]))))

@@ -1,0 +1,48 @@
+"""Every release must open what earlier ones stored. The folders here are never rewritten."""
+
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import pu_spark as pu
+from pu_spark.store.model_format import FORMAT_VERSION
+from pu_spark.store.outputs import TABLES, Outputs
+from pu_spark.store.query import query
+from pu_spark.store.schemas import TABLE_FORMAT
+from tests.formats.write_sample import JOB
+from tests.stored import read
+
+HERE = Path(__file__).parent
+SAMPLES = sorted(HERE.glob("tables-*"))
+
+
+def test_there_is_a_sample_of_todays_formats():
+    assert HERE / f"tables-{TABLE_FORMAT}-models-{FORMAT_VERSION}" in SAMPLES
+
+
+@pytest.mark.parametrize("path", sorted(HERE.glob("*/models/*.model")), ids=lambda path: path.stem)
+def test_a_stored_model_scores_as_it_did(path):
+    found = pu.load(path).score(pd.read_parquet(path.parents[1] / "accounts.parquet")[150:250])
+    expected = pd.read_parquet(path.parents[1] / "expected.parquet")[path.stem]
+    assert found.get("score", found.get("label_confidence")).tolist() == pytest.approx(expected.tolist(), nan_ok=True)
+
+
+@pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.name)
+def test_stored_tables_open_whole(sample):
+    outputs = Outputs(None, str(sample / "tables"))
+    rows = {table: len(query(outputs, f"FROM {table}").read_all()) for table in TABLES}
+    expected = {"scores": 1800, "label_issues": 600, "review_queue": 150, "audits": 150, "verdicts": 50, "runs": 4}
+    assert rows.items() > expected.items()
+    assert min(rows.values()) > 0
+
+
+@pytest.mark.spark
+@pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.name)
+def test_a_new_night_follows_the_stored_ones_with_their_model(spark, sample, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(sample, tmp_path / "job"))
+    metrics = pu.run(JOB, "2027-01-03", model="latest").metrics.set_index("metric").value
+    nights = read("tables/scores").pivot(index="account_id", columns="run_date", values="score")
+    assert nights.iloc[:, -1].tolist() == pytest.approx(nights.iloc[:, -2].tolist())
+    assert metrics["turnover"] == metrics["score_drift"] == 0
