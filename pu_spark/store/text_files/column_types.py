@@ -137,6 +137,9 @@ def _numbers(survey: Survey, habits: Habits, option: Callable[[str], str], force
     remark = _dropped(survey.number, way)
     if errors := sorted(survey.markers.intersection(spellings.SPREADSHEET_ERRORS)):
         remark = remark or Doubt(errors[0], "a spreadsheet error, which is read as missing", "")
+    if survey.is_serial and not forced and "" in survey.signs:
+        fix = f"Set {option('date')} if it is one, or {option('number')} to confirm."
+        remark = remark or Doubt(survey.signs[""], "which is read as a number, but could be a spreadsheet's date", fix)
     if survey.is_whole:
         return Typed(pa.int64(), lambda values: without(values).cast(pa.int64()), remark)
     return Typed(pa.float64(), lambda values: survey.number.parsers[way](without(values)), remark)

@@ -65,6 +65,9 @@ def layout_of(file: TextFile, options: FileOptions, wanted: Wanted) -> Layout | 
     known = {folded(name) for name in [*wanted.names, *options.types]}
     separators = options.separator or (told[1] if told else _SEPARATORS)
     heads = {separator: list(rows_of(lines, separator, skip)) for separator in separators}
+    may_be_bare_list = options.header is None and len(wanted.as_text) == 1 and wanted.only == ()
+    if may_be_bare_list and len(heads) > 1 and not _known(heads["|"], known):
+        del heads["|"]  # which ids such as auth0|5f7c hold
     separator = max(heads, key=lambda each: _fit(heads[each], known))
     # A line of bare separators reads as one value under every other separator.
     rows = heads[separator] if any(line.strip(_SEPARATORS + " \n") for line in lines[skip:]) else []
@@ -72,8 +75,8 @@ def layout_of(file: TextFile, options: FileOptions, wanted: Wanted) -> Layout | 
         return None
     reach = _commonest(row.reach for row in rows)
     given = options.header
-    if given is None and reach == len(wanted.as_text) == 1 and wanted.only == () and not _known(rows, known):
-        given = list(wanted.as_text)  # a bare list of ids
+    if may_be_bare_list and reach == 1 and not _known(rows, known):
+        given = list(wanted.as_text)
     if given is False or isinstance(given, list):
         width = _commonest(len(row.cells) for row in rows)
         names = given or [f"column{position + 1}" for position in range(width)]
@@ -103,12 +106,13 @@ def _known(rows: list[Row], known: set[str]) -> int:
 
 def _fit(rows: list[Row], known: set[str]) -> tuple[int, int, int]:
     """The right separator shows the known names, and splits the most rows into the same number of cells."""
-    width = _commonest(len(row.cells) for row in rows if len(row.cells) > 1)
+    named = [row for row in rows if _known([row], known)]
+    width = len(named[0].cells) if named else _commonest(len(row.cells) for row in rows if len(row.cells) > 1)
     return _known(rows, known), sum(len(row.cells) == width for row in rows), width
 
 
 def _is_full(row: Row, reach: int) -> bool:
-    return row.reach >= reach and 2 * sum(map(bool, row.cells)) > reach
+    return row.reach >= reach and sum(map(bool, row.cells)) >= min(reach - 1, reach // 2 + 1)
 
 
 def _header(rows: list[Row], known: set[str], reach: int) -> Row:

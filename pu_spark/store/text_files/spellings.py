@@ -23,6 +23,8 @@ _DIGITS = rf"(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|{'|'.join(_GROUPED.values())}|
 LIKE_NUMBER = rf"^[-+(\x{{2212}}]?({SIGN}{_GAP}?-?)?({_DIGITS})({_GAP}?{SIGN})?\)?$"
 WITH_UNIT = r"^[-+]?\d[\d.,]* ?[\pL°][\pL/²³]{0,7}$"
 LEADING_ZERO = r"^0\d+$"
+TWO_CAPITALS = r"^[A-Z]{2}$"
+SERIAL_DATE = r"^[34]\d{4}([.,]\d+)?$"  # 1982 to 2036, in a spreadsheet's count of days
 MANGLED_ID = r"^\d([.,]\d+)?[eE]\+\d+$"
 
 _YEAR_FIRST = r"\d{4}[-/.]\d\d?[-/.]\d\d?"
@@ -37,6 +39,10 @@ _NAMED_FORMATS = [f"%d{gap}{month}{gap}{year}" for gap in " -" for month in ("%b
 
 def matching(values: pa.Array, pattern: str) -> pa.Array:
     return values.filter(pc.match_substring_regex(values, pattern))
+
+
+def all_match(values: pa.Array, pattern: str) -> bool:
+    return not any(pc.match_substring_regex(some, pattern).false_count for some in (values[:20], values))
 
 
 def _where(values: pa.Array, pattern: str) -> pa.Array:

@@ -80,7 +80,7 @@ class Survey:
         )
         self.filled = self.with_unit = 0
         self.markers: set[str] = set()  # of missing values
-        self.is_whole = self.is_two_capitals = True
+        self.is_whole = self.is_two_capitals = self.is_serial = True
         self.signs: dict[str, str] = {}  # each of %, $ and the like, or none, with a value that has it
         self.examples: dict[str, str] = {}
 
@@ -92,10 +92,11 @@ class Survey:
         if not len(values):
             return
         self.filled += len(values)
-        self.is_two_capitals = self.is_two_capitals and len(spellings.matching(values, "^[A-Z]{2}$")) == len(values)
+        self.is_two_capitals = self.is_two_capitals and spellings.all_match(values, spellings.TWO_CAPITALS)
         if is_text:
             self._note("mangled", values, spellings.MANGLED_ID)
             return
+        self.is_serial = self.is_serial and spellings.all_match(values, spellings.SERIAL_DATE)
         if spellings.integers(values) is not None:
             self.number.alike += len(values)
             self.signs.setdefault("", values[0].as_py())
