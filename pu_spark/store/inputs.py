@@ -67,8 +67,8 @@ def _stamps(spark: SparkSession, files: list[str]) -> dict[str, tuple[int, ...]]
         with suppress(AnalysisException):  # a folder is gone
             listed = spark.read.format("binaryFile").option("recursiveFileLookup", True).load(sorted(folders))
             for path, size, time in listed.select("path", "length", F.unix_millis("modificationTime")).collect():
-                if file := wanted.get(_path_of(path)) or wanted.get(on_spark.path_in(path)):
-                    stamps[file] = size, time
+                if uri := wanted.get(_path_of(path)) or wanted.get(on_spark.path_in(path)):
+                    stamps[uri] = size, time
     return stamps
 
 
@@ -160,7 +160,9 @@ def _catalog_table(spark: SparkSession, name: str) -> Input:
         raise InputError(f"'{name}' is neither a table in the catalog nor a path under the working directory.")
     described = spark.sql(f"DESCRIBE EXTENDED {name}").collect()
     if not any(row[0] == "Provider" and row[1].casefold() == "delta" for row in described):
-        return _unpinned(spark.table(name), name.casefold())
+        with suppress(PySparkException):  # a catalog may grant a table and not its files
+            return _unpinned(spark.table(name), name.casefold())
+        return Input(spark.table(name), name.casefold(), None)
     version = _newest_version(spark, name)
     return Input(spark.read.option("versionAsOf", version).table(name), name.casefold(), version)
 

@@ -41,6 +41,7 @@ def test_a_spreadsheets_csv_scores_as_parquet_does(spark, tmp_path, monkeypatch)
         return sorted(model.score(table).collect())
 
     copy = opened(path)
+    assert copy.inputFiles()[0].endswith(".parquet")
     assert scores(copy) == scores(opened(tmp_path / "table.parquet"))
 
     monkeypatch.setattr(on_spark, "most_bytes", lambda spark: 10**6)  # as on a cluster

@@ -110,6 +110,7 @@ def test_other_columns_settle_what_one_leaves_open(read):
     [
         (column("7", "1.234"), "'1.234' on line 3 .*csv.decimal"),
         (column('"1,234"', separator=","), "'1,234' on line 2 .*csv.decimal"),
+        ('id,x,codes\n1,1.234,"1,2"\n', "'1.234' on line 2 .*csv.decimal"),
         (column("1.5", "2,5"), "on line . .*csv.types"),
         (column("01/01/2024", "01/02/2024"), "'01/02/2024' on line 3 .*csv.day_first"),
         (column("2024-01-31", "2024-02-31"), "'2024-02-31' on line 3"),

@@ -43,9 +43,10 @@ class Habits:
             return {kind.ways[0] for kind in kinds if len(kind.ways) == 1 and kind.alike and not kind.unlike}
 
         decimals, orders = shown_by([each.number for each in surveys]), shown_by([each.date for each in surveys])
-        # Those who group thousands with points do not separate cells with commas.
-        if not decimals and separators == {","} and not any("," in (each.number.twofold or "") for each in surveys):
-            decimals = {"."}
+        # Those who group thousands with points seldom separate cells with commas.
+        twofold = "".join(each.number.twofold or "" for each in surveys)
+        if separators == {","} and "." in twofold and ("," not in twofold or decimals):
+            decimals.add(".")
         return cls(*(ways.pop() if len(ways) == 1 else None for ways in (decimals, orders)))
 
 

@@ -69,7 +69,8 @@ class Delimited:
             shutil.copyfileobj(text, copy)
             copy.write(f"\n{_LAST_LINE}\n")
         columns = {f"c{position}": "VARCHAR" for position in range(width)}
-        ended, last = False, {}
+        ended = False
+        last: dict[str, pa.Array] = {}
         try:
             rows = database.read_csv(str(body), columns=columns, delimiter=self.separator, **_DIALECT)
             for batch in rows.to_arrow_reader(_CELLS_AT_ONCE // width):

@@ -98,7 +98,7 @@ def _fetched(spark: SparkSession, location: str, name: str, folder: Path) -> lis
         return []
     check_all_text(list(sizes))
     _check_size(sum(sizes.values()), MOST_BYTES_THROUGH_DRIVER, name)
-    files = []
+    files: list[TextFile] = []
     for path, content in found.where(F.col("path").isin(list(sizes))).select("path", "content").toLocalIterator():
         files.append(TextFile(folder / str(len(files)), locations.without_secrets(path), within(path)[:-1]))
         files[-1].path.write_bytes(content)

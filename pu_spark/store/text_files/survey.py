@@ -1,6 +1,6 @@
 """What one column holds, gathered batch by batch over every row."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -66,7 +66,7 @@ def _first(values: pa.Array, mask: pa.Array) -> str:
 
 
 class Survey:
-    def __init__(self, decimals: list[str], day_firsts: list[bool], database: duckdb.DuckDBPyConnection) -> None:
+    def __init__(self, decimals: Sequence[str], day_firsts: list[bool], database: duckdb.DuckDBPyConnection) -> None:
         self.number = Kind({way: partial(spellings.numbers, decimal=way) for way in decimals}, spellings.LIKE_NUMBER)
         self.date = Kind(
             {way: partial(spellings.times, day_first=way, database=database) for way in day_firsts}, spellings.LIKE_DATE

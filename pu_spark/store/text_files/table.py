@@ -117,7 +117,8 @@ class _Cells:
         keys = self._kept()
         self._check_same_columns(keys)
         habits = Habits.of([self._surveys[key] for key in keys], {reader.separator for reader in self._readers})
-        columns, doubts = {}, {}
+        columns: dict[str, Typed] = {}
+        doubts: dict[str, Doubt] = {}
         for key in keys:
             try:
                 columns[key] = self._typed(key, habits)
