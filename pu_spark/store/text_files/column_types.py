@@ -43,9 +43,10 @@ class Habits:
             return {kind.ways[0] for kind in kinds if len(kind.ways) == 1 and kind.alike and not kind.unlike}
 
         decimals, orders = shown_by([each.number for each in surveys]), shown_by([each.date for each in surveys])
-        # Those who group thousands with points do not separate cells with commas.
-        if not decimals and separators == {","} and not any("," in (each.number.twofold or "") for each in surveys):
-            decimals = {"."}
+        # Those who group thousands with points seldom separate cells with commas.
+        twofold = "".join(each.number.twofold or "" for each in surveys)
+        if separators == {","} and "." in twofold and ("," not in twofold or decimals):
+            decimals.add(".")
         return cls(*(ways.pop() if len(ways) == 1 else None for ways in (decimals, orders)))
 
 
@@ -137,6 +138,9 @@ def _numbers(survey: Survey, habits: Habits, option: Callable[[str], str], force
     remark = _dropped(survey.number, way)
     if errors := sorted(survey.markers.intersection(spellings.SPREADSHEET_ERRORS)):
         remark = remark or Doubt(errors[0], "a spreadsheet error, which is read as missing", "")
+    if survey.is_serial and not forced and "" in survey.signs:
+        fix = f"Set {option('date')} if it is one, or {option('number')} to confirm."
+        remark = remark or Doubt(survey.signs[""], "which is read as a number, but could be a spreadsheet's date", fix)
     if survey.is_whole:
         return Typed(pa.int64(), lambda values: without(values).cast(pa.int64()), remark)
     return Typed(pa.float64(), lambda values: survey.number.parsers[way](without(values)), remark)
