@@ -16,12 +16,13 @@ pytestmark = pytest.mark.deploy
 WEED = ROOT / ".tools/seaweedfs/bin/weed"
 ACCESS_KEY, SECRET_KEY, REGION = "MADEUPACCESSKEY", "made-up-secret-key", "us-east-1"
 OUTPUT = "s3a://results/fraud"
-# Under Python, Spark's own logging setup drops everything below a warning.
+# Under Python, Spark keeps everything below a warning off the console.
 LOG_SETUP = """
 rootLogger.level = info
-rootLogger.appenderRef.console.ref = console
-appender.console.type = Console
-appender.console.name = console
+rootLogger.appenderRef.file.ref = file
+appender.file.type = File
+appender.file.name = file
+appender.file.fileName = jvm.log
 """
 
 

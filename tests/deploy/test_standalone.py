@@ -1,6 +1,7 @@
 """The packed archive, on a master and two workers whose Python has no packages."""
 
 import os
+import shutil
 import sys
 import tarfile
 import venv
@@ -75,6 +76,9 @@ def test_a_cluster_without_the_package_gives_what_pandas_gives(archive, master, 
         log = "".join(file.read_text() for file in (tmp_path / worker).glob("app-*/*/std*"))
         assert "[cache] data loaded" in log, f"{worker} ran no precompiled kernel"
         assert "[cache] data saved" not in log, f"{worker} had to compile"
+    # pytest keeps its last folders, and each of these holds a gigabyte.
+    for folder in ("driver", "worker1", "worker2"):
+        shutil.rmtree(tmp_path / folder, ignore_errors=True)
 
 
 def test_pack_refuses_a_name_that_spark_would_not_unpack(tmp_path):
