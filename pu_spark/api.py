@@ -62,8 +62,7 @@ def checked_table(
     for method in methods:
         table.check_outputs([output.name for output in method.model_type.outputs])
     table.check()
-    for method in methods:
-        method.check(table)
+    table.check_fit(methods)
     return table
 
 
