@@ -8,6 +8,9 @@ nodes    int32 [node, (feature, bin, left, right)], parents first
 
 A row goes left when its bin is at most the node's. A child below zero is a leaf with the code `~child`.
 Node 0 sends every row left, so that a tree with no split needs no special case.
+
+Draws are keyed by the tree, the node's depth, the feature and the bin, and not taken from a running stream. When
+a few rows change, the tree then tries the same cuts again, and one changed split does not reshuffle the others.
 """
 
 import numpy as np
@@ -27,6 +30,24 @@ GRADES = 1 << GRADE_BITS
 def random(state: np.ndarray) -> float:
     state[0] = state[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
     return (state[0] >> np.uint64(11)) * 2.0**-53
+
+
+@inlined
+def _keyed(key: np.uint64, number: int) -> np.uint64:
+    """Fresh bits for each number, by the SplitMix64 finaliser."""
+    bits = key + np.uint64(number) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
+
+
+@inlined
+def _random_cut(present: np.ndarray, found: int, key: np.uint64) -> int:
+    """The position of the bin with the least draw, which stays the same when other bins fill or empty."""
+    least = ~np.uint64(0)
+    for position in range(found - 1):
+        least = min(least, _keyed(key, present[np.uint64(position)]) << np.uint64(8) | np.uint64(position))
+    return int(np.int64(least & np.uint64(255)))
 
 
 @inlined
@@ -158,15 +179,16 @@ def grow(
     nodes = np.empty((size + 1, 4), np.int32)
     nodes[0, FEATURE], nodes[0, BIN], nodes[0, RIGHT] = -1, 0, -1
     used = 1
-    features = np.arange(width)
+    features, picks = np.arange(width), np.empty(width, np.int64)
+    constants, is_constant, marked = np.empty(width, np.int64), np.zeros(width, np.bool_), 0
     counts, totals, left = (np.zeros(256 * classes, np.int32), np.zeros(classes, np.int64), np.zeros(classes, np.int64))
     touched, present = np.zeros(256, np.uint8), np.empty(256, np.int64)
     holders, counted_start, counted_end = np.zeros((width - dense) * classes, np.int32), -1, -1
     holds_word = np.zeros(size, np.uint8)
-    # Each waiting node: its slice, its parent and side, and how many of `features` are known to be constant.
-    waiting = [(0, size, 0, LEFT, 0)]
+    # Each waiting node: its slice, its parent, side and depth, and how many of `constants` are constant in it.
+    waiting = [(0, size, 0, LEFT, 0, 0)]
     while waiting:
-        start, end, parent, side, constant = waiting.pop()
+        start, end, parent, side, depth, constant = waiting.pop()
         rows = end - start
         for label in range(classes):
             totals[label] = 0
@@ -183,23 +205,30 @@ def grow(
                     holders[:] = 0
                     _count_words(by_row, entries, start, end, classes, 1, holders)
                 counted_start, counted_end = start, end
-            drawn, varied = constant, 0
+            while marked > constant:
+                marked -= 1
+                is_constant[constants[marked]] = False
+            drawn, varied = 0, 0
+            key = state[0] = _keyed(seed, depth)
             while drawn < width and varied < tried:
                 pick = drawn + int(random(state) * (width - drawn))
                 feature = features[pick]
-                features[pick], features[drawn] = features[drawn], feature
+                features[pick], picks[drawn] = features[drawn], pick
+                drawn += 1
+                if is_constant[feature]:
+                    continue
                 if feature < dense:
                     found = _count(bins[feature], entries, start, end, classes, counts, touched, present)
                 else:
                     found = _look_up_word(feature - dense, holders, totals, classes, counts, present)
                 if found == 1:
-                    features[drawn], features[constant] = features[constant], feature
-                    constant += 1
+                    is_constant[feature], constants[marked] = True, feature
+                    marked += 1
                 else:
                     varied += 1
                     first, last = 0, found - 2
                     if extra:
-                        first = last = int(random(state) * (found - 1))
+                        first = last = _random_cut(present, found, _keyed(key, feature))
                     purity, cut = _best_cut(present, first, last, counts, classes, totals, rows, min_leaf, left)
                     if purity > best:
                         best, best_feature, best_bin = (purity, feature, (present[cut] + present[cut + 1] - 1) // 2)
@@ -208,14 +237,16 @@ def grow(
                     touched[bin_] = 0
                     for label in range(classes):
                         counts[bin_ * np.uint64(classes) + np.uint64(label)] = 0
-                drawn += 1
+            for pick in picks[:drawn]:
+                features[pick] = pick
 
         if best_feature < 0:
+            state[0] = seed
             nodes[parent, side] = ~_leaf_code(totals, classes, rows, graded, state)
             continue
         nodes[parent, side], nodes[used, FEATURE], nodes[used, BIN] = used, best_feature, best_bin
         middle = partition(column_of(best_feature, bins, by_word, holds_word), best_bin, entries, start, end, spare)
-        waiting.append((middle, end, used, RIGHT, constant))
-        waiting.append((start, middle, used, LEFT, constant))
+        waiting.append((middle, end, used, RIGHT, depth + 1, marked))
+        waiting.append((start, middle, used, LEFT, depth + 1, marked))
         used += 1
     return nodes[:used].copy()
