@@ -145,3 +145,18 @@ def test_boosting_loses_no_more_than_scikit_learns(as_words):
     oracle = GradientBoostingClassifier(n_estimators=50, max_depth=None, max_leaf_nodes=8, random_state=0)
     expected = oracle.fit(dense.T[:2000], labels[:2000]).predict_proba(dense.T[2000:])
     assert log_loss(labels[2000:], expit(start + margins[0, 2000:])) < 1.05 * log_loss(labels[2000:], expected)
+
+
+@pytest.mark.parametrize("extra", [False, True])
+def test_a_change_on_one_side_of_a_split_leaves_the_other_side_as_it_was(extra):
+    random = np.random.default_rng(0)
+    side = np.arange(2000) % 2
+    dense = np.vstack([side, random.integers(50, size=(5, 2000))])
+    labels = random.random(2000) < 0.15 + 0.7 * side
+    changed = labels ^ ((side == 0) & (random.random(2000) < 0.05))
+    growth = Growth(graded=True, min_leaf=5, extra=extra, feature_share=0.8)
+    before, after = (grown(growth, binned(dense), night, 10)[0] for night in (labels, changed))
+    split_by_side = [pair for pair in zip(before, after, strict=True) if pair[0][1, 0] == pair[1][1, 0] == 0]
+    assert split_by_side
+    for old, new in split_by_side:
+        assert [walk(old, row) for row in dense.T[1::2]] == [walk(new, row) for row in dense.T[1::2]]
