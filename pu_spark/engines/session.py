@@ -31,6 +31,8 @@ _DEFAULTS = {
     "spark.buffer.size": "1048576",
     "spark.sql.legacy.parquet.nanosAsLong": "true",
     "spark.databricks.delta.snapshotPartitions": "2",
+    # Spark would start a task for each file to list, and 10,000 for any VACUUM.
+    "spark.sql.sources.parallelPartitionDiscovery.parallelism": "16",
     "spark.sql.execution.arrow.maxRecordsPerBatch": "32768",
     "spark.sql.execution.arrow.maxBytesPerBatch": "16m",
     # Recording the Python call site of every column expression costs more than building it.
