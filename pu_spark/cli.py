@@ -64,7 +64,8 @@ def init(
     """Look at a table, and write a commented config for it."""
     from pu_spark.starter import write_config
 
-    terminal.console().print(write_config(table, out, changes or []))
+    for line in write_config(table, out, changes or []).splitlines():
+        terminal.console().print("spark: ***" if line.startswith("spark:") else without_secrets(line))
     terminal.console().print(f"Wrote {out}. Check the guesses, then: pu-spark check {out}")
 
 
@@ -155,7 +156,8 @@ def verdicts(
         recorded = record_verdicts(outputs, file, FileOptions(**mapping_at(read_keys(config, changes or []), "csv")))
         terminal.print_recorded(recorded)
         complete = {run.run_date for run in outputs.succeeded_runs()} if outputs.folder else set()
-        for date in sorted({date for date, _ in recorded.findings} & complete):
+        audited = {date for date, _ in recorded.findings} & complete
+        for date in sorted(audited and audited | {max(complete)}):
             terminal.console().print(f"Report: {save_report(outputs, outputs.last_run(date))}")
 
 

@@ -57,11 +57,15 @@ def test_an_export_keeps_formulas_inert_in_csv_and_exact_in_parquet():
     texts = ["=1+1", " @SUM(A1)", "+1", "-2+3", "\tx", "-5", 'a,"b"\nc', "<script>"]
     literal = ", ".join(f"'{text}'" for text in texts)
     for name in ("rows.csv", "rows.parquet"):
-        assert exit_code("query", "job.yaml", f'SELECT unnest([{literal}]) AS "=x", -1 AS n', "--out", name) == 0
+        assert (
+            exit_code("query", "job.yaml", f'SELECT unnest([{literal}]) AS "=x", -1 AS n, 1e12 AS id', "--out", name)
+            == 0
+        )
     assert pd.read_parquet("rows.parquet")["=x"].tolist() == texts
     rows = pd.read_csv("rows.csv")
     assert rows["'=x"].tolist() == [f"'{text}" for text in texts[:5]] + texts[5:]
     assert set(rows.n) == {-1}
+    assert rows.id.astype(str)[0] == "1000000000000"
 
 
 @pytest.mark.parametrize(
@@ -105,6 +109,15 @@ def test_a_half_answered_audit_is_called_unreliable_in_the_terminal_and_the_repo
     assert len(estimates()) == 2
 
 
+def test_top_rows_give_no_estimate_though_another_queue_shared_audit_rows():
+    shared = queue(2).query("kind == 'audit'")[:1]
+    write_deltalake(
+        "tables/verdicts", read("tables/verdicts")[:1].assign(account_id=shared.account_id.iloc[0]), mode="append"
+    )
+    assert submit(queue(2)[:10].assign(verdict="yes")[["account_id", "verdict"]].to_csv(index=False)) == 0
+    assert len(estimates()) == 1
+
+
 @pytest.mark.parametrize(
     ("lines", "message"),
     [
@@ -144,7 +157,11 @@ def test_pruning_drops_old_results_and_keeps_the_history():
         assert set(read(f"tables/{table}").run_date) == {datetime.date(2027, 1, 1), datetime.date(2027, 1, 2)}
     assert read("tables/label_issues").empty
     assert {table: len(read(f"tables/{table}")) for table in before} == before
-    assert exit_code("verdicts", "job.yaml", "verdicts.csv") == exit_code("report", "job.yaml") == 0
+
+    assert exit_code("prune", "job.yaml", "--keep-days", "1") == 0
+    shutil.rmtree("tables/review_queue/run_date=2027-01-01")  # as it will be a week later
+    assert exit_code("verdicts", "job.yaml", "verdicts.csv") == 0
+    assert "Top suspects" not in Path("tables/reports/2027-01-01.html").read_text()
 
 
 @pytest.mark.parametrize("name", ["a #1.parquet", "a.csv", "delta"])

@@ -23,7 +23,12 @@ class OtherJobError(InputError):
 
 class History:
     def __init__(self, outputs: Outputs, date: datetime.date) -> None:
-        self.outputs, self.date, self.runs = outputs, date, outputs.succeeded_runs()
+        self.outputs, self.date = outputs, date
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Read the runs again. The verdicts stay as first read, since the run's labels come from them."""
+        self.runs, date = self.outputs.succeeded_runs(), self.date
         # Results are guarded against the run that they would replace or follow. Changes are measured from an
         # earlier date, so that a rerun reports the same ones.
         self.standing = next((run for run in self.runs if run.run_date <= date), None)

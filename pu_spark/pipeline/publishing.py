@@ -1,5 +1,7 @@
 """Scores every row, looks over the results, and writes the tables that come of them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -26,6 +28,7 @@ class Publisher:
     publication: Publication
     record: Record
     history: History
+    source: Input
     table: SparkTable
     model: Model
 
@@ -33,21 +36,28 @@ class Publisher:
     def _results(self) -> Results:
         return Results(self.publication.written(self.model.table), self.table, self.model, self.history.judged())
 
-    def score(self, source: Input) -> list[Metric]:
+    @contextmanager
+    def _on_the_same_input(self) -> Iterator[None]:
+        """Results that may mix two states of the input do not stay in the table."""
+        try:
+            try:
+                yield
+            finally:
+                self.source.check_unchanged()
+        except InputError:
+            self.publication.take_back(self.model.table)
+            raise
+
+    def score(self) -> list[Metric]:
         with self.record.stages("score", f"Scoring {self.table.rows:,} rows"):
             self.publication.replace_results(self.model.table, self.table.score(self.model))
-        with self.record.stages("count", "Counting the results"):
-            try:
-                source.check_unchanged()
-                if (rows := self._results.counts["count"].sum()) != self.table.rows:
-                    raise InputError(
-                        f"{self.table.rows:,} rows were checked, and {rows:,} scored. The input changed during the "
-                        "run, or `where` is not repeatable."
-                    )
-            except InputError:
-                self.publication.take_back(self.model.table)
-                raise
-            row_counts, metrics = self.model.summarise(self._results.counts)
+        with self.record.stages("count", "Counting the results"), self._on_the_same_input():
+            if (rows := self._results.counts["count"].sum()) != self.table.rows:
+                raise InputError(
+                    f"{self.table.rows:,} rows were checked, and {rows:,} scored. The input changed during the run, "
+                    "or `where` is not repeatable."
+                )
+        row_counts, metrics = self.model.summarise(self._results.counts)
         self.record.row_counts |= row_counts
         return metrics
 
@@ -66,7 +76,8 @@ class Publisher:
             return metrics
 
     def _queue(self, appraisal: Appraisal, sizes: Review) -> list[Metric]:
-        queue = Queue(self._results, appraisal, sizes, f"audit/{self.table.seed}/{self.record.run_date}")
+        with self._on_the_same_input():
+            queue = Queue(self._results, appraisal, sizes, f"audit/{self.table.seed}/{self.record.run_date}")
         listed_before, judged = self.history.last_queue(), self.history.judged()
         rows = queue.named_rows(listed_before)
         # The draws are kept for good before anyone can see them in the queue.

@@ -71,6 +71,8 @@ class Run:
             record.warnings = table.warnings
             for warning in self.input.warnings if self.input else []:
                 table.warn(warning)
+            if self.date > datetime.date.today() + datetime.timedelta(30):
+                table.warn(f"{self.date} is far in the future, and will be the latest date until a later one is run.")
         with self.stages("check", "Checking the input"), inputs.blaming_where(config.where):
             if not methods:
                 self._check_destination(table)
@@ -182,14 +184,14 @@ class Run:
         assert self.input is not None
         with self.outputs.locked():
             if self.outputs.folder:  # another run may have published since this one began
-                self.history = History(self.outputs, self.date)
+                self.history.refresh()
                 self._check_destination(table)
             self.input.check_unchanged()
             if not self.stored:
                 with self.stages("publish", "Storing the model"):
                     publication.store_model(record.method, model_format.dumps(fit))
-            publisher = Publisher(publication, record, self.history, table, fit.model)
-            metrics += publisher.score(self.input) + publisher.review(self.config.review)
+            publisher = Publisher(publication, record, self.history, self.input, table, fit.model)
+            metrics += publisher.score() + publisher.review(self.config.review)
             publisher.finish(metrics)
         return metrics
 
@@ -216,8 +218,8 @@ class Run:
             try:
                 with self.stages("report", "Writing the report"):
                     return save_report(self.outputs, self.outputs.last_run(self.date))
-            except OSError as error:
-                log.warning("The report could not be written: %s. Try `pu-spark report`.", error)
+            except Exception as error:
+                log.warning("The report could not be written: %s. Try `pu-spark report`.", inputs.first_line(error))
         return None
 
 

@@ -37,6 +37,7 @@ def record_verdicts(outputs: Outputs, file: str, options: FileOptions) -> Record
     outputs.check_writable()
     with outputs.locked():
         queues, stored = _Queues(outputs), outputs.verdicts()
+        answers = queues.respelled(answers)
         rows = dict(zip(id_tuples(stored), stored.to_pylist(), strict=True)) if stored else {}
         _check_known(outputs, ids, [each for each in answers if each not in rows and each not in queues.listing], file)
         own = queues.best_match(answers) or (newest.run_date, newest.run_id)
@@ -89,6 +90,13 @@ class _Queues:
             self.listing.setdefault(each, []).append((date, run_id))
             self.draws.setdefault((date, run_id), []).append((each, stratum, probability))
 
+    def respelled(self, answers: Answers) -> Answers:
+        """A text file loses the spaces round an id, which a CHAR column has."""
+        padded = {
+            tuple(part.strip() if isinstance(part, str) else part for part in each): each for each in self.listing
+        }
+        return {each if each in self.listing else padded.get(each, each): answers[each] for each in answers}
+
     def _matches(self, answers: Answers) -> Counter[RunKey]:
         return Counter(run for each in answers for run in self.listing.get(each, []))
 
@@ -98,7 +106,7 @@ class _Queues:
         return max(matches, key=lambda run: (matches[run], order.get(run, -len(order)), run), default=None)
 
     def estimate(self, verdicts: Answers, answers: Answers, own: RunKey) -> dict[RunKey, Findings]:
-        """For the file's own audit, and any other that it touches which has an estimate or is mostly answered.
+        """For the audit whose random rows the file answers, and any other that it touches which has an estimate or is mostly answered.
 
         A few answers that another night's queue happens to share are no fair sample of this one's.
         """
@@ -107,7 +115,11 @@ class _Queues:
             ids, strata, probabilities = zip(*self.draws[run], strict=True)
             known = np.array([verdicts[each] == "positive" if each in verdicts else np.nan for each in ids], float)
             answered = ~np.isnan(known[np.array(strata) > 0] if any(strata) else known[:0])
-            if answered.any() and (run == own or run in estimated or (answered.mean() > 0.5 and run[0] != own[0])):
+            if not answered.any():
+                continue
+            in_file = any(stratum and each in answers for each, stratum in zip(ids, strata, strict=True))
+            is_mostly_answered = answered.mean() > 0.5 and (run == own or run[0] != own[0])
+            if run in estimated or is_mostly_answered or (run == own and in_file):
                 row_counts = self.runs[run].row_counts if run in self.runs else {}
                 found[run] = Findings.of(np.array(strata), np.array(probabilities), known, row_counts)
                 rows = [metric._asdict() for metric in found[run].metrics()]

@@ -43,11 +43,10 @@ class Facts:
 
     @cached_property
     def audit(self) -> tuple[datetime.date, Findings] | None:
-        """The newest answered one, up to this date."""
-        for (date, _), metrics in self._outputs.audit_metrics().items() if self.is_pu else []:
-            if date <= self.run.run_date:
-                return date, Findings.from_metrics(metrics)
-        return None
+        """This date's, or else the newest earlier one, with reliable ones first."""
+        answered = self._outputs.audit_metrics().items() if self.is_pu else []
+        audits = [(date, Findings.from_metrics(rows)) for (date, _), rows in answered if date <= self.run.run_date]
+        return max(audits, key=lambda audit: (audit[0] == self.run.run_date, audit[1].is_reliable), default=None)
 
     def summary(self) -> list[str]:
         said = self._of_ranking() if self.is_pu else self._of_labels()
@@ -76,11 +75,12 @@ class Facts:
             return [*said, "How many cases are still hidden is not known until an audit is answered."]
         date, findings = self.audit
         value, lower, upper = findings.hidden
-        caveat = "" if findings.is_reliable else " Too much of that audit is unanswered to rely on the figure."
+        if not findings.is_reliable:
+            return [*said, f"Too much of the audit of {date} is unanswered to say how many cases are still hidden."]
         return [
             *said,
             f"By the audit of {date}, about {value:,.0f} cases were still hidden then, and most likely between "
-            f"{lower:,.0f} and {upper:,.0f}.{caveat}",
+            f"{lower:,.0f} and {upper:,.0f}.",
         ]
 
     def _of_labels(self) -> list[str]:

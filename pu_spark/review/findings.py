@@ -62,6 +62,8 @@ class Findings:
     def sentences(self) -> list[str]:
         value, lower, upper = self.hidden
         said = [f"About {value:,.0f} of the unlabeled rows are positive (95% interval {lower:,.0f} to {upper:,.0f})."]
+        if 2 * self.answered < self.drawn:
+            said = [f"So far, between {lower:,.0f} and {upper:,.0f} of the unlabeled rows may be positive."]
         if not self.is_reliable:
             said.append(
                 f"That is unreliable: {self.drawn - self.answered:,} of the {self.drawn:,} audit rows have no verdict, "

@@ -111,8 +111,11 @@ class DirectTables(Tables):
 
     def write(self, table: str, rows: pa.Table, replacing: str | None = None) -> int:
         how: dict[str, Any] = {"mode": "overwrite", "predicate": replacing} if replacing else {"mode": "append"}
-        if self._open(table) is None:
+        if (existing := self._open(table)) is None:
             how = {"mode": "append", "configuration": table_properties(rows.column_names)}
+        else:  # names match in any letter case, as they do in Spark
+            spelled = {name.casefold(): name for name in self._schema(existing, None).names}
+            rows = rows.rename_columns([spelled.get(name.casefold(), name) for name in rows.column_names])
         partitions = None if table in UNPARTITIONED else ["run_date"]
         write_deltalake(self._uri(table), rows, partition_by=partitions, storage_options=self._options, **how)
         return self._existing(table).version()

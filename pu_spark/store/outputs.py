@@ -23,7 +23,7 @@ TABLES = (*NIGHTLY, "audits", "verdicts", "models", "runs")
 
 
 class PastRun(SimpleNamespace):
-    """A row of `runs`, without its config and profile."""
+    """A row of `runs`, without its config and profile, and with `is_newest`."""
 
 
 def on_date(date: datetime.date) -> str:
@@ -110,7 +110,10 @@ class Outputs:
         if any(run.format_version > TABLE_FORMAT for run in runs):
             raise InputError(f"A newer release wrote the tables in {self.location}. Upgrade pu_spark.")
         succeeded = [run for run in runs if run.status == "succeeded"]
-        return sorted(succeeded, key=lambda run: (run.run_date, run.finished_at), reverse=True)
+        succeeded.sort(key=lambda run: (run.run_date, run.finished_at), reverse=True)
+        for position, run in enumerate(succeeded):
+            run.is_newest = position == 0
+        return succeeded
 
     def last_run(self, date: datetime.date | None = None) -> PastRun:
         """The complete run that stands for a date, or for the newest date."""
@@ -128,11 +131,16 @@ class Outputs:
         """A run's rows. If a rerun replaced them and then died, they are read from the version that it recorded."""
         own, recorded = of_run(run.run_date, run.run_id), run.table_versions.get(table)
         now = self.tables.version(table)
-        if recorded not in (None, now):
-            where = f"{own} AND NOT {AUDIT_METRICS}" if table == "metrics" else own
-            if not self.tables.read(View(table, where, now), ["run_id"], most=1):
-                return View(table, own, recorded)
-        return View(table, own, now)
+
+        def holds(where: str, version: int | None) -> bool:
+            where += f" AND NOT {AUDIT_METRICS}" * (table == "metrics")
+            return bool(self.tables.read(View(table, where, version), ["run_id"], most=1))
+
+        if recorded in (None, now) or holds(own, now):
+            return View(table, own, now)
+        # An older date with no rows at all has been pruned.
+        was_replaced = holds(on_date(run.run_date), now) or (run.is_newest and holds(own, recorded))
+        return View(table, own, recorded if was_replaced else now)
 
     def id_fields(self, table: str) -> list[pa.Field]:
         empty = self.tables.read(View(table), most=0)

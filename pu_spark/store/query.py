@@ -83,6 +83,11 @@ def as_tuples(rows: pa.RecordBatchReader) -> Iterator[tuple]:
 
 def _for_spreadsheets(rows: pa.RecordBatch) -> pa.RecordBatch:
     def inert(column: pa.Array) -> pa.Array:
+        if pa.types.is_floating(column.type):  # an id that is a float must not turn into 1.2e+10
+            whole = pc.and_(pc.equal(pc.floor(column), column), pc.less(pc.abs(column), 2.0**63))
+            return pc.coalesce(
+                pc.if_else(whole, column, None).cast(pa.int64()).cast(pa.string()), column.cast(pa.string())
+            )
         if "string" not in str(column.type):
             return column
         text = column.cast(pa.string())

@@ -7,7 +7,7 @@ from pu_spark.store.outputs import NIGHTLY, TABLES, Outputs
 
 
 def prune(outputs: Outputs, keep_days: int) -> datetime.date:
-    """Keep this many dates up to the newest complete one, and give the first that is kept.
+    """Keep this many dates up to the newest complete one or today, and give the first that is kept.
 
     The small tables that tell the job's history stay whole, and so do the models that a kept date was scored with.
     """
@@ -15,7 +15,8 @@ def prune(outputs: Outputs, keep_days: int) -> datetime.date:
     outputs.last_run()
     with outputs.locked():
         runs = outputs.succeeded_runs()
-        newest, first = runs[0], runs[0].run_date - datetime.timedelta(keep_days - 1)
+        newest = runs[0]
+        first = min(newest.run_date, datetime.date.today()) - datetime.timedelta(keep_days - 1)
         if any(outputs.view(table, newest).version != tables.version(table) for table in newest.table_versions):
             raise InputError(
                 f"A rerun of {newest.run_date} has not finished, and its last complete results are in files that "

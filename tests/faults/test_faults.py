@@ -15,6 +15,7 @@ from deltalake import DeltaTable, write_deltalake
 
 import pu_spark as pu
 from pu_spark.fitted import Fit
+from pu_spark.pipeline.publishing import Publisher
 from pu_spark.store.publication import Publication
 from tests.faults.conftest import FRAME, NIGHT
 from tests.stored import read
@@ -85,7 +86,7 @@ def test_two_runs_at_once(job, other, is_first, in_processes):
     job.assert_same_scores() if is_first else job.assert_recovers(other)
 
 
-@pytest.mark.parametrize(("owner", "step"), [(Fit, "of"), slow(Publication, "store_model")])
+@pytest.mark.parametrize(("owner", "step"), [(Fit, "of"), slow(Publication, "store_model"), slow(Publisher, "review")])
 def test_parquet_that_is_rewritten_during_the_run(job, monkeypatch, owner, step):
     def rewriting(*arguments, original=getattr(owner, step)):  # noqa: B008
         FRAME.assign(id=FRAME.id // 2).to_parquet(job.table)

@@ -63,7 +63,7 @@ def test_two_nights_with_verdicts_between(job):
     assert hidden.lower < (TRUTH & (FRAME.s == 0)).sum() < hidden.upper < 1.6 * hidden.lower
 
     last = read("out/review_queue")
-    second = job(FRAME.assign(c=FRAME.c + 3), SECOND, seed=2)
+    second = job(FRAME.assign(c=FRAME.c + 3).rename(columns={"id": "ID"}), SECOND, seed=2)
     judged, queue = read("out/verdicts"), read("out/review_queue").query("run_date == @SECOND")
     scores, metrics = read("out/scores").query("run_date == @SECOND"), second.metrics.set_index("metric").value
     assert set(scores.id[scores.is_labeled]) == {*FRAME.id[FRAME.s == 1], *judged.id[judged.verdict == "positive"]}
