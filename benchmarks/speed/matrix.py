@@ -54,7 +54,7 @@ def method_cell(table: Path, method: str, interface: str) -> Row:
 
 
 def verb_cells(table: Path) -> Iterator[Row]:
-    """Those that start Spark stand beside the hand-written job, and the rest beside importing pandas and scikit-learn."""
+    """Those that start Spark stand beside the hand-written job, and the rest beside bare imports."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         config, queue = config_for(table, "pu_bagging", folder), folder / "queue.csv"

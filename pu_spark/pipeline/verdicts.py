@@ -106,7 +106,7 @@ class _Queues:
         return max(matches, key=lambda run: (matches[run], order.get(run, -len(order)), run), default=None)
 
     def estimate(self, verdicts: Answers, answers: Answers, own: RunKey) -> dict[RunKey, Findings]:
-        """For the audit whose random rows the file answers, and any other that it touches which has an estimate or is mostly answered.
+        """For the audit that the file answers, and others that it touches which have an estimate or most answers.
 
         A few answers that another night's queue happens to share are no fair sample of this one's.
         """

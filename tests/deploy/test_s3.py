@@ -88,6 +88,8 @@ def test_an_s3_output_holds_what_pandas_gives_and_no_keys(endpoint, job, environ
     printed = run(nightly, **options)
     job.assert_scores_match_pandas(read_from_s3("scores", endpoint))
     printed += run([*check, "2027-01-01"], **options)
+    counted = run([nightly[0], "query", job.config, "SELECT count(*) AS n FROM latest_review_queue"], **options)
+    assert counted.split() == ["n", "400"]
     refusal = run([*nightly, "--set", f"spark.hadoop.fs.s3a.secret.key={SECRET_KEY}-mistyped"], 1, **options)
     assert "403" in refusal
 
