@@ -133,6 +133,8 @@ def test_a_loop_that_runs_out_of_rounds_says_so():
 )
 def test_classes_keep_their_type_and_a_row_with_no_label_gets_a_suggestion(classes):
     frame, _ = noisy_classes(600, noise=0, shift=8)
+    # Held out, a class's most extreme row would fall on the wrong side of about half of the trees' cuts.
+    frame[["x0", "x1", "x2"]] = frame[["x0", "x1", "x2"]] > 4
     labels = classes.take(frame.s).reset_index(drop=True).rename("given_label")
     found = issues(frame.assign(s=labels.mask(frame.id < 5)), "dps")
     assert found.given_label[5:].equals(labels[5:])
