@@ -80,9 +80,8 @@ def mllib(tables: Path, scale: float) -> Iterator[Row]:
 
 def pulearn(tables: Path, scale: float) -> Iterator[Row]:
     table = table_of(tables, "plain", int(500_000 * scale))
-    for trees in (100, 500):
-        found = _figures("warm_pandas", table=table, method=SAME_TREES | {"trees": trees}, keys=keys_for(table, "pu"))
-        yield row(f"pu_bagging on pandas / pulearn, {trees} trees", **found)
+    found = _figures("warm_pandas", table=table, method=SAME_TREES | {"trees": 100}, keys=keys_for(table, "pu"))
+    yield row("pu_bagging on pandas / pulearn", **found)
 
 
 def cleanlab(tables: Path, scale: float) -> Iterator[Row]:

@@ -92,10 +92,8 @@ def warm_pandas(table: str, method: dict, keys: dict) -> dict[str, float]:
     features, peer = peers.features_of(frame), peers.with_pulearn if label == "known" else peers.with_cleanlab
     peer(features[:5000], frame[label].to_numpy()[:5000], 30)
     ours = [timed(lambda: pu.fit(frame, method, **keys).score(frame))[0] for _ in range(4)]
-    theirs = [
-        timed(peer, features, frame[label].to_numpy(), method["trees"])[0] for _ in range(1 + 2 * (label == "known"))
-    ]
-    return {"ours": float(np.median(ours[1:])), "peer": float(np.median(theirs))}
+    theirs, _ = timed(peer, features, frame[label].to_numpy(), method["trees"])
+    return {"ours": float(np.median(ours[1:])), "peer": theirs}
 
 
 def beside_mllib(table: str, keys: dict) -> dict[str, float]:

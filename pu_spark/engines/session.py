@@ -35,6 +35,10 @@ _DEFAULTS = {
     "spark.sql.sources.parallelPartitionDiscovery.parallelism": "16",
     "spark.sql.execution.arrow.maxRecordsPerBatch": "32768",
     "spark.sql.execution.arrow.maxBytesPerBatch": "16m",
+    # With this on, a UDF gets the Parquet reader's small batches, and its results are converted twice.
+    "spark.sql.execution.arrow.pythonUDF.columnarInput.enabled": "false",
+    # Without it, Spark sorts the results by `run_date`, which is the same in every row.
+    "spark.sql.maxConcurrentOutputFileWriters": "4",
     # Recording the Python call site of every column expression costs more than building it.
     "spark.python.sql.dataFrameDebugging.enabled": "false",
 }

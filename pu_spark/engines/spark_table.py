@@ -115,9 +115,9 @@ class SparkTable(Table):
         return [Stratum(*row[:5]) for row in found], [Size(*pair) for pair in zip(totals, most, strict=True)]
 
     def _repeated_ids(self) -> list[str]:
-        """Keys are cheaper to shuffle than ids, but two ids can share one, so the ids have the last word."""
-        frame = self._columns.frame
-        candidates = frame.select(self._key.alias("key"))
+        """Hashes are cheaper to shuffle than ids, but two ids can share one, so the ids have the last word."""
+        frame, key = self._columns.frame, F.xxhash64(*(self._columns[column] for column in self.roles.ids))
+        candidates = frame.select(key.alias("key"))
         if self.rows > _KEYS_AT_ONCE:
             packed = candidates.mapInPandas(
                 udfs.key_packer(self.rows // _KEYS_AT_ONCE + 1), "bucket int, packed binary"
@@ -132,7 +132,7 @@ class SparkTable(Table):
             keys = repeated_keys(candidates.toArrow()["key"].to_numpy()).tolist()
         if not keys:
             return []
-        ids = frame.where(self._key.isin(keys)).groupBy(self._ids).count().where("count > 1").collect()
+        ids = frame.where(key.isin(keys)).groupBy(self._ids).count().where("count > 1").collect()
         return sorted(", ".join(row[:-1]) for row in ids)
 
     def _absent_positives(self) -> tuple[int, list[str]]:
