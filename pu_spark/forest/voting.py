@@ -2,6 +2,7 @@
 
 tests     masks of the rows that go left: test 0 holds every row, and a feature's follow from `first_test`
 stack     masks of the rows that wait at nodes not yet visited; mask 0 stays empty
+toggled   for each set of five code bits, the rows that have toggled it an odd number of times in this tree
 planes    a mask for each bit of the leaf code that each row has reached
 counters  for each output, a mask for each bit of every row's running total
 steps     int64 [pass, node], `test << 40 | stack mask to read << 24 | stack mask to write << 8 | controls`
@@ -14,7 +15,7 @@ such code differs. So a tree costs as much as it has nodes, whatever its depth. 
 import numpy as np
 
 from pu_spark.core.jit import inlined, kernel
-from pu_spark.forest.growing import BIN, FEATURE, GRADE_BITS, LEFT, RIGHT
+from pu_spark.forest.growing import BIN, FEATURE, GRADE_BITS, GRADES, LEFT, RIGHT
 from pu_spark.forest.lanes import BLOCK, WORDS, add_where, bits_of, fill, load, store
 
 # Controls 0 to 4 are the code bits to toggle. Each is spread over a word, to be looked up and not computed.
@@ -100,21 +101,31 @@ def _fill_tests(
 
 @inlined
 def _descend(
-    steps: np.ndarray, first: int, end: int, tests: np.ndarray, stack: np.ndarray, planes: np.ndarray, plane: int
+    steps: np.ndarray, first: int, end: int, tests: np.ndarray, stack: np.ndarray, toggled: np.ndarray
 ) -> None:
-    """Take the rows in stack mask 1 through one tree, and leave five bits of their codes from `plane` on."""
-    followed = bit0 = bit1 = bit2 = bit3 = bit4 = fill(0)
+    """Take the rows in stack mask 1 through one tree."""
+    followed = fill(0)
     for position in range(first, end):
         step = steps[np.uint64(position)]
         on = np.uint64(step & 255)
         rows = followed & fill(_SPREAD[on, _CONTINUES]) | load(stack, step >> 24 & 0xFFFF)
         followed = rows & (load(tests, step >> 40) ^ fill(_SPREAD[on, _FOLLOWS_RIGHT]))
         store(stack, step >> 8 & 0xFFFF, rows ^ followed)
-        bit0 = bit0 ^ followed & fill(_SPREAD[on, 0])
-        bit1 = bit1 ^ followed & fill(_SPREAD[on, 1])
-        bit2 = bit2 ^ followed & fill(_SPREAD[on, 2])
-        bit3 = bit3 ^ followed & fill(_SPREAD[on, 3])
-        bit4 = bit4 ^ followed & fill(_SPREAD[on, 4])
+        store(toggled, step & GRADES - 1, load(toggled, step & GRADES - 1) ^ followed)
+
+
+@inlined
+def _settle(toggled: np.ndarray, planes: np.ndarray, plane: int) -> None:
+    """Empty `toggled` into five bits of the rows' codes, from `plane` on."""
+    bit0 = bit1 = bit2 = bit3 = bit4 = fill(0)
+    for bits in range(1, GRADES):
+        rows = load(toggled, bits)
+        store(toggled, bits, fill(0))
+        bit0 = bit0 ^ rows & fill(_SPREAD[bits, 0])
+        bit1 = bit1 ^ rows & fill(_SPREAD[bits, 1])
+        bit2 = bit2 ^ rows & fill(_SPREAD[bits, 2])
+        bit3 = bit3 ^ rows & fill(_SPREAD[bits, 3])
+        bit4 = bit4 ^ rows & fill(_SPREAD[bits, 4])
     store(planes, plane, bit0)
     store(planes, plane + 1, bit1)
     store(planes, plane + 2, bit2)
@@ -147,7 +158,7 @@ def vote(
     outputs, width = classes or 2 * (trees // trees_a_sum), int(np.log2(trees_a_sum)) + 1 + (classes == 0) * GRADE_BITS
     result = np.empty((outputs, size), np.int32)
     tests, stack, planes = _aligned(first_test[-1]), _aligned(stack_size), _aligned(code_bits)
-    counters, voters, chosen = _aligned(outputs * width), _aligned(1), _aligned(1)
+    toggled, counters, voters, chosen = _aligned(GRADES), _aligned(outputs * width), _aligned(1), _aligned(1)
     totals, out_of_bag = np.empty(BLOCK, np.int32), np.zeros(BLOCK, np.uint8)
     for start in range(0, size, BLOCK):
         rows = min(BLOCK, size - start)
@@ -163,7 +174,8 @@ def vote(
                     voters[word] = bits_of(out_of_bag, word)
             for pass_ in range(len(steps)):
                 store(stack, 1, load(voters, 0))
-                _descend(steps[pass_], starts[tree], starts[tree + 1], tests, stack, planes, pass_ * GRADE_BITS)
+                _descend(steps[pass_], starts[tree], starts[tree + 1], tests, stack, toggled)
+                _settle(toggled, planes, pass_ * GRADE_BITS)
             if classes == 0:
                 _add(counters, 2 * (tree // trees_a_sum), width, voters, 1)
                 _add(counters, 2 * (tree // trees_a_sum) + 1, width, planes, GRADE_BITS)
