@@ -13,6 +13,7 @@ from pu_spark.forest.growing import BIN, FEATURE, GRADES, LEFT, RIGHT, Sparse, c
 
 NEUTRAL, STEP = 8, 0.02
 _GRADIENT, _HESSIAN, _ROWS = range(3)
+_FEATURES_AT_ONCE = 8
 
 
 @inlined
@@ -21,14 +22,19 @@ def _add_rows(
     entries: np.ndarray, slopes: np.ndarray, sums: np.ndarray,
 ) -> None:  # fmt: skip
     sums[:] = 0
-    for entry in entries:
-        row = np.uint64(entry >> 8)
-        gradient, hessian = slopes[row, _GRADIENT], slopes[row, _HESSIAN]
-        for feature in tried:
-            cell = np.uint64(first_cell[np.uint64(feature)] + bins[np.uint64(feature), row])
-            sums[cell, _GRADIENT] += gradient
-            sums[cell, _HESSIAN] += hessian
-            sums[cell, _ROWS] += 1
+    # A few features at a time, so that their sums stay in the nearest cache however wide the table is.
+    for first in range(0, len(tried), _FEATURES_AT_ONCE):
+        few = tried[first : first + _FEATURES_AT_ONCE]
+        for entry in entries:
+            row = np.uint64(entry >> 8)
+            gradient, hessian = slopes[row, _GRADIENT], slopes[row, _HESSIAN]
+            for feature in few:
+                cell = np.uint64(first_cell[np.uint64(feature)] + bins[np.uint64(feature), row])
+                sums[cell, _GRADIENT] += gradient
+                sums[cell, _HESSIAN] += hessian
+                sums[cell, _ROWS] += 1
+    for entry in entries if len(by_row[1]) else entries[:0]:
+        gradient, hessian = slopes[entry >> 8, _GRADIENT], slopes[entry >> 8, _HESSIAN]
         for at in range(by_row[0][entry >> 8], by_row[0][(entry >> 8) + 1]):
             cell = np.uint64(first_cell[-1] + by_row[1][at])
             sums[cell, _GRADIENT] += gradient
