@@ -55,7 +55,7 @@ class Input:
 def _stamps(spark: SparkSession, files: list[str]) -> dict[str, tuple[int, ...]]:
     """The size and time of each file that exists. Remote ones cost a listing a folder, not a request a file."""
     stamps: dict[str, tuple[int, ...]] = {}
-    if not on_spark.is_connect(spark) and all(file.startswith("file:") for file in files):
+    if not locations.is_connect(spark) and all(file.startswith("file:") for file in files):
         for file in files:
             with suppress(FileNotFoundError):
                 status = os.stat(_path_of(file))

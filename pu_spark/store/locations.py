@@ -35,6 +35,11 @@ def local_path(location: str) -> str | None:
     return None if is_uri(path) else absolute(path)
 
 
+def is_connect(spark: Any) -> bool:
+    """Over Spark Connect, a plain path is on the server's disk."""
+    return ".connect." in type(spark).__module__
+
+
 def spark_path(path: str) -> str:
     """Names the local file system outright, because a cluster's default may be another."""
     return absolute(path) if is_uri(path) else "file:" + absolute(path)

@@ -51,8 +51,7 @@ class Outputs:
             from pu_spark.store.spark_tables import SparkTables
 
             self.spark_tables = SparkTables(spark, location)
-            # Over Spark Connect, a plain path is on the server's disk.
-            if self.spark_tables.in_catalog or "connect" in type(spark).__module__ or not self.folder:
+            if self.spark_tables.in_catalog or locations.is_connect(spark) or not self.folder:
                 self.tables, self.folder = self.spark_tables, None
         self.location = self.tables.location
 

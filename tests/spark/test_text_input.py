@@ -7,7 +7,7 @@ import pytest
 import pu_spark as pu
 from pu_spark.core.errors import InputError
 from pu_spark.engines.reading import Reading
-from pu_spark.store import id_lists, inputs
+from pu_spark.store import id_lists, inputs, locations
 from pu_spark.store.text_files import on_spark
 
 pytestmark = pytest.mark.spark
@@ -63,7 +63,7 @@ def test_a_spreadsheets_csv_scores_as_parquet_does(spark, tmp_path, monkeypatch)
 
 @pytest.mark.parametrize("is_remote", [False, True])
 def test_parquet_that_changes_during_a_run_is_noticed(spark, tmp_path, monkeypatch, is_remote):
-    monkeypatch.setattr(on_spark, "is_connect", lambda spark: is_remote)
+    monkeypatch.setattr(locations, "is_connect", lambda spark: is_remote)
     folder = tmp_path / "a table" / "day=1%3A2"
     folder.mkdir(parents=True)
     pd.DataFrame({"id": [1]}).to_parquet(folder / "a.parquet")

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
-from urllib.parse import unquote, urlparse
+from urllib.parse import unquote
 
 from pu_spark.core.errors import InputError, listing
 from pu_spark.store import locations
@@ -73,10 +73,7 @@ def is_data(parts: tuple[str, ...]) -> bool:
 
 
 def local_path(location: str | os.PathLike[str]) -> Path | None:
-    location = os.fspath(location)
-    if location.startswith("file:"):
-        return Path(unquote(urlparse(location).path))
-    return None if locations.is_uri(location) else Path(locations.absolute(location))
+    return Path(path) if (path := locations.local_path(os.fspath(location))) else None
 
 
 def _within(folder: Path) -> Iterator[Path]:

@@ -33,17 +33,13 @@ from pu_spark.store.text_files.table import typed_parts
 MOST_BYTES_THROUGH_DRIVER = 100 * 10**6  # Spark Connect's limit for a message is 128 MB
 
 
-def is_connect(spark: SparkSession) -> bool:
-    return ".connect." in type(spark).__module__
-
-
 def path_in(uri: str) -> str:
     return re.sub(r"^[\w+.-]+:(//[^/]*)?", "", uri)
 
 
 def most_bytes(spark: SparkSession) -> int | None:
     """None where executors can read the driver's disk."""
-    is_local = not is_connect(spark) and str(spark.conf.get("spark.master", "")).startswith("local")
+    is_local = not locations.is_connect(spark) and str(spark.conf.get("spark.master", "")).startswith("local")
     return None if is_local else MOST_BYTES_THROUGH_DRIVER
 
 

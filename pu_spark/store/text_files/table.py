@@ -11,6 +11,7 @@ from pyarrow import feather
 
 from pu_spark.core.contracts import log
 from pu_spark.core.errors import InputError, did_you_mean, listing
+from pu_spark.features.columns import MAX_FEATURES
 from pu_spark.store.text_files import column_types
 from pu_spark.store.text_files.column_types import Doubt, Habits, Typed
 from pu_spark.store.text_files.delimited import Delimited
@@ -18,6 +19,8 @@ from pu_spark.store.text_files.files import TextFile, local_files
 from pu_spark.store.text_files.json_lines import JsonLines
 from pu_spark.store.text_files.options import FileOptions, Wanted, among, folded
 from pu_spark.store.text_files.survey import Survey
+
+_MOST_COLUMNS = 2 * MAX_FEATURES  # leaves room for columns that are excluded
 
 Warn = Callable[[str], None]
 
@@ -93,6 +96,7 @@ class _Cells:
     def add(self, file: TextFile) -> None:
         options, wanted = self._options, self._wanted
         reader = JsonLines(file, options, wanted) if file.is_json else Delimited(file, options, wanted, self._warn)
+        self._check_width(file, len(reader.names))
         for name in reader.names:
             self._survey(name)
         # A connection streams one result at a time, and the surveys need theirs meanwhile.
@@ -101,6 +105,7 @@ class _Cells:
                 if not (rows := len(next(iter(part.values())))):
                     continue
                 part |= {name: pa.repeat(text, rows) for name, text in file.partition.items() if not among(name, part)}
+                self._check_width(file, len(part))
                 for name, values in part.items():
                     self._survey(name).add(values, folded(name) in self._texts)
                 self.spooled.append(self._scratch / f"{len(self.spooled)}.arrow")
@@ -108,6 +113,11 @@ class _Cells:
                 feather.write_feather(table, self.spooled[-1], chunksize=rows)
         if reader.names:
             self._readers.append(reader)
+
+    @staticmethod
+    def _check_width(file: TextFile, columns: int) -> None:
+        if columns > _MOST_COLUMNS:
+            raise InputError(f"{file.name} has {columns:,} columns, and the limit for text is {_MOST_COLUMNS:,}.")
 
     def typed_columns(self) -> dict[str, Typed]:
         for name in self._options.types:
