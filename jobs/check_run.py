@@ -7,8 +7,8 @@ import argparse
 import datetime
 import sys
 
+from pu_spark.cli import explained_errors
 from pu_spark.config import load_config
-from pu_spark.core.errors import InputError, SetupError
 from pu_spark.engines.session import session
 from pu_spark.store.locations import without_secrets
 from pu_spark.store.outputs import Outputs
@@ -42,8 +42,5 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    try:
+    with explained_errors():
         sys.exit(main())
-    except (InputError, SetupError) as error:
-        print(f"Error: {without_secrets(str(error))}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -6,8 +6,8 @@ import re
 import signal
 import sys
 import traceback
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -232,11 +232,18 @@ def submit(method: str) -> None:
 
 
 def main(arguments: Sequence[str] | None = None, method: str | None = None) -> None:
+    with explained_errors():
+        app(arguments, prog_name="pu-spark", obj=method)
+
+
+@contextmanager
+def explained_errors() -> Iterator[None]:
+    """An error ends the process with its cause and its exit code, and with no stack trace or secret."""
     # PySpark logs a failed query as JSON with the JVM's stack, even when the error is handled.
     for noisy in ("SQLQueryContextLogger", "DataFrameQueryContextLogger", "py4j"):
         logging.getLogger(noisy).disabled = True
     try:
-        app(arguments, prog_name="pu-spark", obj=method)
+        yield
     except (InputError, SetupError) as error:
         print(f"Error: {without_secrets(str(error))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

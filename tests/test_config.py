@@ -65,3 +65,10 @@ def test_secrets_are_masked_and_addresses_are_not():
         "output": "abfss://container@account/b",
         "spark": {"spark.hadoop.fs.s3a.secret.key": "***", "spark.master": "spark://host:7077"},
     }
+
+
+@pytest.mark.parametrize(
+    "uri", ["https://hunter2@host/a", "s3a://me:se@hunter2@b", "gs://b?X-Goog-Signature=hunter2", "x:/;pwd=hunter2"]
+)
+def test_a_secret_in_an_address_is_masked_however_it_is_written(uri):
+    assert "hunter2" not in without_secrets(uri)

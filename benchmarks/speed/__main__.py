@@ -10,13 +10,16 @@ import argparse
 from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
+from subprocess import CalledProcessError
 
 import pandas as pd
 
+import pu_spark as pu
 from benchmarks.measure import show
 from benchmarks.speed.matrix import INTERFACES, Row, method_cell, verb_cells
 from benchmarks.speed.shapes import SHAPES, table_of
 from benchmarks.speed.targets import TARGETS
+from pu_spark.demo import synthetic_accounts
 from pu_spark.methods import METHODS
 
 
@@ -32,8 +35,12 @@ def rows_for(asked: argparse.Namespace) -> Iterator[Row]:
             asked.shapes, asked.rows, asked.names or METHODS, asked.interfaces
         ):
             # These two shapes differ from the plain one only in a label that the other kind of method does not read.
-            if shape != {"pu": "classes", "noise": "positives"}[METHODS[method].task]:
-                yield method_cell(table_of(asked.folder, shape, rows), method, interface)
+            fits_memory = shape != "wide" or rows <= 1_000_000
+            if fits_memory and shape != {"pu": "classes", "noise": "positives"}[METHODS[method].task]:
+                try:
+                    yield method_cell(table_of(asked.folder, shape, rows), method, interface)
+                except CalledProcessError:
+                    yield {"work": f"FAILED: {method}, {interface}, {shape}-{rows}"}
 
 
 def main() -> None:
@@ -45,6 +52,7 @@ def main() -> None:
     parser.add_argument("--interfaces", nargs="+", choices=INTERFACES, default=INTERFACES)
     parser.add_argument("--folder", type=Path, default=Path("out/benchmarks"), help="where the tables are kept")
     results = []
+    pu.fit(synthetic_accounts(2000).drop(columns="truly_fraud"), id="account_id", label="confirmed_fraud")  # compiles
     for row in rows_for(parser.parse_args()):
         results.append(row)
         print(*(f"{value:.2f}" if isinstance(value, float) else value for value in row.values()), flush=True)

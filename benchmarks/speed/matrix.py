@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from benchmarks.measure import Cost, whole_process
-from benchmarks.speed.shapes import LABELS, keys_for
+from benchmarks.speed.shapes import LABELS, keys_for, table_of
 from benchmarks.speed.work import command
 from pu_spark.methods import method_from
 
@@ -54,7 +54,7 @@ def method_cell(table: Path, method: str, interface: str) -> Row:
 
 
 def verb_cells(table: Path) -> Iterator[Row]:
-    """Those that start Spark stand beside the hand-written job, and the rest beside bare imports."""
+    """Jobs stand beside the hand-written one, other Spark verbs beside a count, and the rest beside bare imports."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         config, queue = config_for(table, "pu_bagging", folder), folder / "queue.csv"
@@ -62,9 +62,11 @@ def verb_cells(table: Path) -> Iterator[Row]:
         def cell(verb: str, arguments: Sequence[Any], peer: Cost) -> Row:
             return row(f"{verb}, {table.name}", whole_process("pu-spark", verb, *arguments), peer)
 
-        for verb in ("check", "compare", "run"):
-            yield cell(verb, [config], _peer(table, "known", "job"))
-        yield cell("demo", ["--folder", folder / "demo"], _peer(table, "known", "job"))
+        counting = whole_process(*command("count_rows", table=table))
+        for verb in ("check", "compare"):
+            yield cell(verb, [config], counting)
+        yield cell("run", [config], _peer(table, "known", "job"))
+        yield cell("demo", ["--folder", folder / "demo"], _peer(table_of(table.parent, "plain", 1000), "known", "job"))
         imports = whole_process(*command("imports"))
         yield cell("query", [config, "FROM latest_review_queue", "--out", queue], imports)
         answers = pd.read_csv(queue)

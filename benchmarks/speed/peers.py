@@ -1,6 +1,6 @@
 """What a careful engineer would write without pu_spark. Each peer checks nothing, and keeps no model or metrics.
 
-Bags and samples are no larger than pu_spark's, and every core is used.
+Bags, leaves and samples are the size of pu_spark's, whose bags leave out a fifth of P. Every core is used.
 """
 
 from collections.abc import Iterator
@@ -30,28 +30,53 @@ def features_of(frame: pd.DataFrame) -> np.ndarray | csr_matrix:
     return matrix_of([column for name, column in frame.items() if name not in NOT_FEATURES])
 
 
-def pu_tree(seed: int = 0) -> DecisionTreeClassifier:
-    return DecisionTreeClassifier(max_features="sqrt", min_samples_leaf=5, random_state=seed)
+def bag_size(positives: int) -> int:
+    return min(int(0.8 * positives), BAG_POSITIVES)
+
+
+class UnweightedTree(DecisionTreeClassifier):
+    """pulearn hands all of the table to a tree that takes weights, and only the bag to this one."""
+
+    @classmethod
+    def of(cls, seed: int) -> "UnweightedTree":
+        return cls(max_features="sqrt", min_samples_leaf=5, random_state=seed)
+
+    def fit(self, X: Any, y: np.ndarray) -> "UnweightedTree":
+        return super().fit(X, y)
 
 
 def forest(trees: int, rows: int, **settings: Any) -> RandomForestClassifier:
-    return RandomForestClassifier(trees, max_samples=min(BAG_ROWS, rows), n_jobs=-1, random_state=0, **settings)
+    return RandomForestClassifier(
+        trees, max_samples=min(BAG_ROWS, rows), min_samples_leaf=3, n_jobs=-1, random_state=0, **settings
+    )
 
 
 def with_pulearn(features: Any, known: np.ndarray, trees: int) -> np.ndarray:
     from pulearn import BaggingPuClassifier
 
-    bag = min(int(known.sum()), BAG_POSITIVES)
-    peer = BaggingPuClassifier(pu_tree(), n_estimators=trees, max_samples=bag, n_jobs=-1, random_state=0)
-    return peer.fit(features, known.astype(int)).oob_decision_function_[:, 1]
+    features = np.nan_to_num(features, nan=-1e9) if isinstance(features, np.ndarray) else features
+    random, bag = np.random.default_rng(0), bag_size(known.sum())
+    sides = (random.permutation(np.flatnonzero(known == side))[:most] for side, most in enumerate([SAMPLE_ROWS, bag]))
+    rows = np.concatenate([*sides])
+    peer = BaggingPuClassifier(UnweightedTree.of(0), n_estimators=trees, max_samples=bag, n_jobs=-1, random_state=0)
+    return _out_of_bag_or_predicted(peer, features, known.astype(int), rows)[:, 1]
+
+
+def _out_of_bag_or_predicted(peer: Any, features: Any, labels: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    peer.fit(features[rows], labels[rows])
+    votes, others = np.empty((len(labels), len(peer.classes_))), np.setdiff1d(np.arange(len(labels)), rows)
+    votes[rows] = peer.oob_decision_function_
+    if len(others):
+        votes[others] = peer.predict_proba(features[others])
+    return votes
 
 
 def with_cleanlab(features: Any, labels: np.ndarray, trees: int) -> np.ndarray:
     """Out-of-bag votes spare it the cross-validation."""
     from cleanlab.filter import find_label_issues
 
-    votes = forest(trees, len(labels), oob_score=True).fit(features, labels).oob_decision_function_
-    return find_label_issues(labels, votes, n_jobs=1)
+    peer, rows = forest(trees, len(labels), oob_score=True), np.arange(min(len(labels), SAMPLE_ROWS))
+    return find_label_issues(labels, _out_of_bag_or_predicted(peer, features, labels, rows), n_jobs=1)
 
 
 def in_pandas_udf(frame: Any, label: str, trees: int) -> Any:
@@ -66,12 +91,12 @@ def in_pandas_udf(frame: Any, label: str, trees: int) -> Any:
     labels, features = sample[label].to_numpy(), features_of(sample)
     if label == "known":
         sides = [np.flatnonzero(labels == side) for side in (0, 1)]
-        size = min(len(sides[1]), BAG_POSITIVES)
+        size = bag_size(len(sides[1]))
 
         def fit(seed: int) -> DecisionTreeClassifier:
             random = np.random.default_rng(seed)
             rows = np.append(random.choice(sides[0], size), random.choice(sides[1], size, replace=False))
-            return pu_tree(seed).fit(features[rows], labels[rows])
+            return UnweightedTree.of(seed).fit(features[rows], labels[rows])
 
         fitted = Parallel(-1, prefer="threads")(delayed(fit)(seed) for seed in range(trees))
         shares = [tree.tree_.value[:, 0, 1].copy() for tree in fitted]
@@ -104,7 +129,12 @@ def with_mllib(frame: Any, trees: int) -> Any:
         frame.groupBy("known").count(),
     )
     counts = dict(counts.collect())
-    bag = rows.sampleBy("known", {0: counts[1] / counts[0], 1: 1.0}, 0).select("features", "known").coalesce(2).cache()
+    bag = (
+        rows.sampleBy("known", {side: bag_size(counts[1]) / counts[side] for side in (0, 1)}, 0)
+        .select("features", "known")
+        .coalesce(2)
+        .cache()
+    )
     settings = {"maxDepth": 20, "minInstancesPerNode": 5, "maxMemoryInMB": 512, "featureSubsetStrategy": "sqrt"}
     model = MLlibForest(labelCol="known", numTrees=trees, seed=0, **settings).fit(bag)
     return model.transform(rows).select("id", vector_to_array("rawPrediction")[1].alias("score"))

@@ -71,6 +71,11 @@ def one_delta_write(table: str, output: str) -> None:
         spark.read.parquet(table).write.format("delta").save(output)
 
 
+def count_rows(table: str) -> None:
+    with _session() as spark:
+        spark.read.parquet(table).groupBy("known").count().collect()
+
+
 def bare_query(output: str, statement: str) -> None:
     import duckdb
     from deltalake import DeltaTable

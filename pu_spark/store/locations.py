@@ -10,7 +10,8 @@ _SECRET_KEY = re.compile(r"(?i)secret|password|passwd|token|credential|(access|a
 _HARMLESS_SETTING = re.compile(r"\.(master|memory|memoryOverhead|cores|instances|partitions|enabled|timeZone)$")
 # A user and password before the host, or a query string, which is where signed addresses keep their token.
 _SECRET_IN_URI = re.compile(
-    r"(?<=://)[^/\s:@]*:[^\s@]*(?=@)|(?<=[?&;])((?i:sig|token|password|x-amz-[\w-]+)=)[^\s&;'\"]+"
+    r"(?<=://)[^/\s:@]*:\S*(?=@)|(?<=https://)[^/\s@]+(?=@)|(?<=[?&;])"
+    r"((?i:[\w-]*(?:sig|signature|token|password|pwd|key|secret|credential)|x-amz-[\w-]+)=)[^\s&;'\"]+"
 )
 
 

@@ -249,3 +249,26 @@ def test_what_is_written_is_read_back(tmp_path_factory, rows, separator, decimal
     path.write_bytes(text.getvalue().encode())
     table = read_text_table(path, FileOptions(decimal=decimal), ["id"])
     assert [tuple(row.values()) for row in table.to_pylist()] == rows
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("t.csv", "id,a\nx,u\nid,a\ny,v\n", "repeats its header"),
+        ("t.csv", "id,a,b\nx,u,2\ny,v,3\nTotal,-,5\n", "row of totals"),
+        ("t.csv", "id,born\n1,31/01/65\n2,15/02/72\n", "either century"),
+        ("t.jsonl", '{"id": 1, "a": "\\ud83d"}\n', "half of a character"),
+    ],
+)
+def test_what_would_pass_for_good_data_is_refused(read, name, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text, name=name)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [["5", "7", "unknown", "unknown", "unknown"], ["USD 5", "USD 7.5"], ["1.5", "02134"], ["1" * 20, "1" * 21]],
+)
+def test_digits_that_stay_text_are_warned_of(read, values):
+    assert read("id;a\n" + "".join(f"{at};{value}\n" for at, value in enumerate(values)))["a"].to_pylist() == values
+    assert "csv.types" in read.warnings[0]

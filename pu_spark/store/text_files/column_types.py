@@ -92,15 +92,15 @@ def typed(name: str, survey: Survey, habits: Habits, given: ColumnType | None) -
     if given == "number":
         return _numbers(survey, habits, option, forced=True)
     if 2 * survey.number.alike >= survey.filled:
-        if survey.is_whole and (code := survey.examples.get("leading zero")):
+        if not survey.number.unlike and (code := survey.examples.get("code")):
             fix = f"Set {option('number')} if it holds amounts, or {option('text')} to confirm."
             return as_category(survey, Doubt(code, "so it is read as codes, not numbers", fix))
         return _numbers(survey, habits, option, forced=False)
     if survey.other.ways:
         type_ = survey.other.ways[0]
         return Typed(type_, lambda values: survey.other.parsers[type_](without(values)))
-    if 2 * (survey.with_unit + survey.number.alike) > survey.filled:
-        fix = f"Remove the units if it holds amounts, or set {option('text')} to confirm."
+    if 2 * survey.with_unit + 10 * survey.number.alike > survey.filled:
+        fix = f"If it holds amounts, remove any units and set {option('number')}. Or set {option('text')} to confirm."
         return as_category(survey, Doubt(str(survey.number.unlike), "so it is read as a category, not numbers", fix))
     return as_category(survey)
 
@@ -149,6 +149,8 @@ def _numbers(survey: Survey, habits: Habits, option: Callable[[str], str], force
 def _dates(survey: Survey, habits: Habits, option: Callable[[str], str], forced: bool) -> Typed:
     if forced and survey.number.alike > survey.date.alike:
         return _serial_dates(survey, _numbers(survey, habits, option, forced))
+    if value := survey.examples.get("century"):
+        raise Doubt(value, "whose year could be in either century", "Save the dates with four-digit years.")
     fix = "Set `csv.day_first` to true for day/month/year, or to false for month/day/year."
     way = _way(survey.date, habits.day_first, "date", fix, option, forced)
     stamp = pa.timestamp("us", "UTC" if "zone" in survey.examples else None)

@@ -16,6 +16,7 @@ from pu_spark.core.errors import InputError, listing
 from pu_spark.store.text_files.files import TextFile
 from pu_spark.store.text_files.layout import LONGEST_ROW, Layout, Row, layout_of, rows_of
 from pu_spark.store.text_files.options import FileOptions, Wanted, folded
+from pu_spark.store.text_files.spellings import MISSING_VALUE
 
 _CELLS_AT_ONCE = 2_000_000
 # DuckDB stops without an error at a quote that is never closed, so a last line shows whether it got to the end.
@@ -93,12 +94,18 @@ class Delimited:
         fits = np.isin((lengths >= 0).sum(axis=0), list(self._layout.widths))
         if (filled & ~fits).any() or (lengths[len(self.names) :] > 0).any():
             raise self._broken("a row has the wrong number of cells")
+        is_header = pc.equal(columns[0], self.names[0])
+        for row in pc.indices_nonzero(is_header)[:100].to_pylist():
+            if [column[row].as_py() for column in columns[: len(self.names)]] == self.names:
+                raise InputError(
+                    f"{self.file.name} repeats its header further down. Keep joined files apart in a folder."
+                )
         kept = columns if filled.all() else [column.filter(filled) for column in columns]
         return {name: column.fill_null("") for name, column in zip(self.names, kept, strict=False)}
 
     def _check_no_totals(self, part: dict[str, pa.Array]) -> None:
         """A spreadsheet's sums would pass for one more row, with a word for its id."""
-        cells = [(name, cell) for name, column in part.items() if (cell := column[-1].as_py())]
+        cells = [(name, cell) for name, column in part.items() if (cell := column[-1].as_py()) not in MISSING_VALUE]
         words = [(name, cell) for name, cell in cells if not re.search(r"\d", cell)]
         if len(cells) > len(words) == 1 and _TOTAL.fullmatch(words[0][1]):
             name, word = words[0]

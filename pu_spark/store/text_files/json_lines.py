@@ -88,10 +88,13 @@ class JsonLines:
             yield self._part(rows)
 
     def _part(self, rows: list[dict[str, str]]) -> dict[str, pa.Array]:
-        return {
-            name: pc.utf8_trim_whitespace(pa.array([row.get(key, "") for row in rows], pa.string()))
-            for key, name in self._spellings.items()
-        }
+        try:
+            return {
+                name: pc.utf8_trim_whitespace(pa.array([row.get(key, "") for row in rows], pa.string()))
+                for key, name in self._spellings.items()
+            }
+        except UnicodeEncodeError as error:
+            raise InputError(f"{self.file.name} holds half of a character, in {error.object[:80]!a}.") from None
 
     def line_of(self, name: str, value: str) -> int | None:
         return next((line for line, cells in self._rows() if cells.get(_folded(name), "").strip() == value), None)

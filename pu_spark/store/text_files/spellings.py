@@ -21,8 +21,9 @@ _GROUPED = {
 }
 _DIGITS = rf"(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|{'|'.join(_GROUPED.values())}|(?i:inf|infinity)"
 LIKE_NUMBER = rf"^[-+(\x{{2212}}]?({SIGN}{_GAP}?-?)?({_DIGITS})({_GAP}?{SIGN})?\)?$"
-WITH_UNIT = r"^[-+]?\d[\d.,]* ?[\pL°][\pL/²³]{0,7}$"
-LEADING_ZERO = r"^0\d+$"
+WITH_UNIT = r"^[-+]?\d[\d.,]* ?[\pL°][\pL/²³]{0,7}$|^[A-Z]{3} \d[\d.,]*$"
+CODE = r"^(0\d+|\d{20,})$"  # digits that a number would not keep
+DOUBTFUL_CENTURY = r"^\d\d?[-/. ]\w+[-/. ]([45]\d|6[0-8])($|,?[ T])"  # these years would be read as 2040 to 2068
 TWO_CAPITALS = r"^[A-Z]{2}$"
 SERIAL_DATE = r"^[34]\d{4}([.,]\d+)?$"  # 1982 to 2036, in a spreadsheet's count of days
 MANGLED_ID = r"^\d([.,]\d+)?[eE]\+\d+$"

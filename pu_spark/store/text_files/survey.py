@@ -107,8 +107,7 @@ class Survey:
         self._add_to_others(values)
 
     def _add_to_others(self, values: pa.Array) -> None:
-        if self.is_whole:
-            self._note("leading zero", values, spellings.LEADING_ZERO)
+        self._note("code", values, spellings.CODE)
         if self.number.unlike is None:
             # A number is no date, truth value or list, which spares trying each on every column.
             self.other.misfits = dict.fromkeys(self.other.parsers, "")
@@ -118,6 +117,7 @@ class Survey:
         self.other.add(values)
         if self.date.alike:
             self._note("time", values, r"\d:\d")
+            self._note("century", values, spellings.DOUBTFUL_CENTURY)
             self._note("zone", values, spellings.WITH_ZONE)
         self.with_unit += len(spellings.matching(values, spellings.WITH_UNIT))
 
