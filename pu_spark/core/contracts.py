@@ -54,6 +54,14 @@ class Source(ABC):
     def sample(self) -> Batch:
         """A bounded sample, chosen and ordered by key. Small classes are in it whole."""
 
+    def fair_sample(self) -> Batch:
+        """The sample as it would be with no verdicts. Whatever compares P with U uses it.
+
+        Positives that were found through a model are no random draw of the hidden ones. They are worth learning
+        from, but as held-out positives they would inflate recall and skew probabilities.
+        """
+        return self.sample()
+
     @abstractmethod
     def total(self, cells_of: Callable[[Batch], np.ndarray], cells: int) -> np.ndarray:
         """How often `cells_of` lists each number below `cells`, over batches that hold every row once."""

@@ -3,6 +3,7 @@
 import operator
 import pickle
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, reduce
 
 import numpy as np
@@ -77,13 +78,17 @@ class SparkTable(Table):
 
     @cached_property
     def _label(self) -> SparkColumn:
+        return F.when(self._is_confirmed, 1).otherwise(self._given_label)
+
+    @cached_property
+    def _given_label(self) -> SparkColumn:
         numbers = self._labelling[0]
         unmarked = numbers.get(None, 0 if self.task == "pu" else -1)
         by_number: dict[int, list[str]] = {}
         for value, number in numbers.items():
             if value is not None and number != unmarked:
                 by_number.setdefault(number, []).append(value)
-        label = F.when(self._is_listed | self._is_confirmed, 1)
+        label = F.when(self._is_listed, 1)
         for number, values in by_number.items():
             label = label.when(self._label_text.isin(values), number)
         return label.otherwise(unmarked)
@@ -159,8 +164,10 @@ class SparkTable(Table):
 
     def _collect(self, bounds: list[int]) -> Rows:
         bound = F.get(F.array(*(F.lit(each).cast("long") for each in bounds)), self._label)
-        arrow = self._frame.where(self._key <= bound).select(self._udf_inputs(self.columns)).toArrow()
-        return udfs.rows_of([column.to_pandas() for column in arrow.columns], bool(self.roles.groups))
+        inputs, by_verdict = self._udf_inputs(self.columns), self._is_confirmed & (self._given_label == 0)
+        arrow = self._frame.where(self._key <= bound).select(*inputs, by_verdict).toArrow()
+        rows = udfs.rows_of([column.to_pandas() for column in arrow.columns[:-1]], bool(self.roles.groups))
+        return replace(rows, by_verdict=arrow.columns[-1].to_numpy())
 
     def total(self, cells_of: Callable[[Batch], np.ndarray], cells: int) -> np.ndarray:
         counter = udfs.counter(cells_of, cells, self.encoder, bool(self.roles.groups))

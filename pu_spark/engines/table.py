@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -49,6 +49,7 @@ class Rows:
     groups: np.ndarray
     labels: np.ndarray
     values: Sequence[pd.Series]
+    by_verdict: np.ndarray | None = None  # true for a row that only a verdict makes positive
 
     def encoded(self, encoder: Encoder, weights: np.ndarray | None = None) -> Batch:
         weights = np.ones(len(self.keys)) if weights is None else weights
@@ -244,7 +245,7 @@ class Table(Source):
         return rates
 
     @cached_property
-    def _sampled(self) -> tuple[Batch, Encoder]:
+    def _sampled(self) -> tuple[Batch, Encoder, np.ndarray | None]:
         rows = self._collect([sampling_bound(rate) for rate in self._sampling_rates()])
         order = np.argsort(rows.keys, kind="stable")
         keys, labels = rows.keys[order], rows.labels[order]
@@ -254,10 +255,24 @@ class Table(Source):
             self.columns, list(values.values()), 1 / self.class_rows[labels], self.warn
         )
         kept = Rows(keys, rows.groups[order], labels, [values[column.name] for column in encoder.columns])
-        return kept.encoded(encoder, weights), encoder
+        return kept.encoded(encoder, weights), encoder, None if rows.by_verdict is None else rows.by_verdict[order]
 
     def sample(self) -> Batch:
         return self._sampled[0]
+
+    @cached_property
+    def _fair_sample(self) -> Batch:
+        sample, _, by_verdict = self._sampled
+        if by_verdict is None or not by_verdict.any() or (sample.labels[~by_verdict] == 1).sum() < MIN_POSITIVES:
+            return sample
+        found = sample.weights[by_verdict].sum()
+        drawn_as_unlabeled = sample.keys.view(np.int64) <= sampling_bound(self._sampling_rates()[0])
+        fair = replace(sample, labels=sample.labels * ~by_verdict).take(~by_verdict | drawn_as_unlabeled)
+        class_rows = np.add(self.class_rows, [found, -found])
+        return replace(fair, weights=class_rows[fair.labels] / np.bincount(fair.labels)[fair.labels])
+
+    def fair_sample(self) -> Batch:
+        return self._fair_sample
 
     @property
     def encoder(self) -> Encoder:

@@ -35,7 +35,7 @@ def _title(method: Method) -> str:
 
 def compare(source: Source, methods: Sequence[Method]) -> pd.DataFrame:
     """A row for each method, by falling AUC. `*_versus_best` tests its paired difference from the best method."""
-    sample, stages, rows = source.sample(), Stages(), []
+    sample, stages, rows = source.fair_sample(), Stages(), []
     known = sample.labels == 1
     parts: dict[str, list[tuple[np.ndarray, np.ndarray]]] = {"auc": [], "recall_at_5pct": []}
     for method in methods:

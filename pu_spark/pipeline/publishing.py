@@ -64,7 +64,7 @@ class Publisher:
     def review(self, sizes: Review) -> list[Metric]:
         record, last_night = self.record, self.history.last_night
         with record.stages("review", "Reviewing the results"):
-            appraisal = Appraisal(self.model, self.table.sample())
+            appraisal = Appraisal(self.model, self.table.fair_sample())
             record.profile |= appraisal.profile()
             metrics = appraisal.importance()
             if last_night:

@@ -198,7 +198,7 @@ class Run:
     def _fit(self, table: SparkTable) -> tuple[Fit, list[Metric]]:
         if fit := self.stored:
             with self.stages("evaluate", "Measuring the stored model"):
-                metrics = fit.model.evaluate(table.sample())
+                metrics = fit.model.evaluate(table.fair_sample())
         else:
             with self.stages("fit", f"Fitting {self.record.method}"):
                 fit = Fit.of(self.config.method, table)

@@ -68,8 +68,8 @@ class Facts:
         if budgets and self.profile["beats_chance"]:
             recall = self.metrics[f"recall_at_{budgets[0]}pct"]["value"]
             said.append(
-                f"Reviewing the top {budgets[0]}% would find about {recall:.0%} of the hidden cases if they resemble "
-                "the known ones, and fewer if they do not."
+                f"Reviewing the top {budgets[0]}% would find about {recall:.0%} of the cases that the labels miss if "
+                "they resemble the known ones, and fewer if they do not."
             )
         if not self.audit:
             return [*said, "How many cases are still hidden is not known until an audit is answered."]
@@ -79,7 +79,8 @@ class Facts:
             return [*said, f"Too much of the audit of {date} is unanswered to say how many cases are still hidden."]
         return [
             *said,
-            f"By the audit of {date}, about {value:,.0f} cases were still hidden then, and most likely between "
+            f"By the audit of {date}, about {value:,.0f} cases were still hidden before its review, "
+            "most likely between "
             f"{lower:,.0f} and {upper:,.0f}.",
         ]
 

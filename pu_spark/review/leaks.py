@@ -34,7 +34,7 @@ class Finding(NamedTuple):
 
 def check_leaks(source: Source, trusted: Collection[str]) -> None:
     """Raise InputError if a column of a PU table leaks, and warn of strong ones that cannot be judged."""
-    sample, accepted = source.sample(), {column.casefold() for column in trusted}
+    sample, accepted = source.fair_sample(), {column.casefold() for column in trusted}
     if len(np.unique(sample.labels)) < 2:
         return
     few = screened_rows(sample)

@@ -92,6 +92,11 @@ def test_the_two_nights_page(spark, tmp_path, monkeypatch, capsys):
     accounts, metrics = synthetic_accounts(), read("pu-spark-demo/out/metrics").set_index("metric")
     hidden = (accounts.truly_fraud & ~accounts.confirmed_fraud).sum()
     assert metrics.lower["hidden_positives"] < hidden < metrics.upper["hidden_positives"]
+    # The cases that the first review found must not flatter the second night's recall.
+    second = read("pu-spark-demo/out/scores").query("run_date == run_date.max()").merge(accounts)
+    found = second[~second.confirmed_fraud].nlargest(198, "score").truly_fraud.sum()
+    recall = metrics.loc["recall_at_1pct"].sort_values("run_date").iloc[-1]
+    assert recall.lower < found / hidden < recall.upper
     assert len(Path("queue.csv").read_text().splitlines()) == 401
     assert read("pu-spark-demo/out/scores").groupby("run_date").size().tolist() == [20_000, 20_000]
     assert "cases were still hidden" in Path("report.html").read_text()

@@ -74,6 +74,7 @@ def test_two_nights_with_verdicts_between(job):
     )
     assert metrics["prior"] == pytest.approx((hidden.value + FRAME.s.sum()) / 3000)
     assert scores.probability.notna().all()
+    assert metrics["label_frequency"] == pytest.approx(FRAME.s.mean() / metrics["prior"])
     assert metrics["drift:c"] > 1 > 0.01 > metrics["drift:d"]
     assert second.warnings[0].startswith("The values of 'c' have drifted")
 

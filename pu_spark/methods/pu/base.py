@@ -169,11 +169,11 @@ class PUMethod(Method):
         doubtful = self._doubtful_positives(source, sample)
         training = sample.take(~doubtful) if doubtful.any() else sample
         _check_spread(training)
-        ranker = self.learn(source, training)
-        ranking = rank_sample(ranker, sample)
-        model = self._deciding(source, sample, ranker, ranking)
+        ranker, fair = self.learn(source, training), source.fair_sample()
+        ranking = rank_sample(ranker, fair)
+        model = self._deciding(source, fair, ranker, ranking)
         cleaning = [Metric("doubtful_positives", sample.weights[doubtful].sum())] if self.clean_positives else []
-        return model, model.metrics(sample, ranking) + cleaning
+        return model, model.metrics(fair, ranking) + cleaning
 
     def _doubtful_positives(self, source: Source, sample: Batch) -> np.ndarray:
         """The filter sees P against as many rows of U, as two classes."""
@@ -198,7 +198,8 @@ class PUMethod(Method):
         positive_above = score_cut(unlabeled, flagged_share(self.threshold, held_out, prior))
         if self.threshold == "classifier" and self.boundary is not None:
             positive_above = self.boundary
-        if isinstance(self.threshold, Target) and self.threshold.budget and sample.weights[sample.labels == 0][0] > 1:
+        is_whole_table = sample is source.sample() and sample.weights[sample.labels == 0][0] == 1
+        if isinstance(self.threshold, Target) and self.threshold.budget and not is_whole_table:
             positive_above = counted_cut(
                 source, lambda batch: ranker.rank(batch).score, unlabeled, self.threshold.budget
             )
