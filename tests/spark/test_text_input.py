@@ -37,7 +37,7 @@ def test_a_spreadsheets_csv_scores_as_parquet_does(spark, tmp_path, monkeypatch)
         return inputs.open_table(spark, str(location), reading=Reading(id=name)).frame
 
     def scores(table):
-        model = pu.fit(table, "naive", id=name, positives=tmp_path / "list.csv")
+        model = pu.fit(table, "naive", id=name, positives=tmp_path / "list.csv", trusted_columns="net amount")
         return sorted(model.score(table).collect())
 
     copy = opened(path)
