@@ -82,7 +82,8 @@ def _unpinned(frame: DataFrame, name: str) -> Input:
 
 def first_line(error: BaseException) -> str:
     """What went wrong, without the plan or the stack that Spark appends."""
-    lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [type(error).__name__]
+    text = re.sub(r"\s*↳\s*", ": ", re.sub(r"\x1b\[[\d;]*m", "", str(error)))  # deltalake lists its causes so
+    lines = [line.strip() for line in text.splitlines() if line.strip()] or [type(error).__name__]
     if isinstance(error, PythonException):  # a worker's traceback, which ends with the cause
         lines = lines[-1:]
     causes = [line.removeprefix("Caused by: ") for line in lines if line.startswith(("Caused by: ", ": "))]
