@@ -37,9 +37,9 @@ def _average_precision(table: Path, output: Path) -> float:
     return average_precision_score(scores.id.isin(np.load(truth_file(table))), scores.score)
 
 
-def _job(table: Path, folder: Path) -> tuple[Cost, Path]:
+def _job(table: Path, folder: Path, *options: str) -> tuple[Cost, Path]:
     config = config_for(table, SAME_TREES, folder)
-    cost = whole_process("pu-spark", "run", config)
+    cost = whole_process("pu-spark", "run", config, *options)
     runs = pd.read_parquet(DeltaTable(folder / "out/runs").file_uris()[0])
     print(f"Stages on {table.name}: {dict(runs.stage_seconds[0])}", flush=True)
     return cost, config
@@ -112,4 +112,14 @@ def growth(tables: Path, scale: float) -> Iterator[Row]:
     }
 
 
-TARGETS = {each.__name__: each for each in (small, pulearn, cleanlab, scoring, nightly, mllib, methods, growth)}
+def workers(tables: Path, scale: float) -> Iterator[Row]:
+    table, costs = table_of(tables, "plain", int(2_000_000 * scale)), []
+    for count in (2, 1):
+        with tempfile.TemporaryDirectory() as name:
+            costs.append(_job(table, Path(name), "--set", f"spark.master=local[{count}]")[0])
+    yield row("two workers / one", *costs)
+
+
+TARGETS = {
+    each.__name__: each for each in (small, pulearn, cleanlab, scoring, nightly, mllib, methods, workers, growth)
+}
