@@ -136,7 +136,8 @@ class Outputs:
             return bool(self.tables.read(View(table, where, version), ["run_id"], most=1))
 
         if recorded in (None, now) or holds(own, now):
-            return View(table, own, now)
+            # A date's results are all of one run, so a query need not compare the id in each of their rows.
+            return View(table, on_date(run.run_date) if table in RESULTS and recorded is not None else own, now)
         # An older date with no rows at all has been pruned.
         was_replaced = holds(on_date(run.run_date), now) or (run.is_newest and holds(own, recorded))
         return View(table, own, recorded if was_replaced else now)
