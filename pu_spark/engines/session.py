@@ -33,6 +33,8 @@ _DEFAULTS = {
     "spark.databricks.delta.snapshotPartitions": "2",
     # Spark would start a task for each file to list, and 10,000 for any VACUUM.
     "spark.sql.sources.parallelPartitionDiscovery.parallelism": "16",
+    # Spark counts 4 MB for opening a file, which makes a task of every 32 small ones.
+    "spark.sql.files.openCostInBytes": "512k",
     "spark.sql.execution.arrow.maxRecordsPerBatch": "32768",
     "spark.sql.execution.arrow.maxBytesPerBatch": "16m",
     # With this on, a UDF gets the Parquet reader's small batches, and its results are converted twice.
@@ -45,7 +47,7 @@ _DEFAULTS = {
 _LAUNCH_DEFAULTS = {
     "spark.master": "local[*,3]",
     "spark.ui.enabled": "false",
-    "spark.driver.extraJavaOptions": "-XX:+UseParallelGC",
+    "spark.driver.extraJavaOptions": "-XX:+UseParallelGC -Darrow.enable_unsafe_memory_access=true",
 }
 
 

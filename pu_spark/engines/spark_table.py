@@ -98,12 +98,16 @@ class SparkTable(Table):
         texts = [F.nullif(self._columns.id_text(column), F.lit("")) for column in self.roles.groups]
         return F.when(_any_null(texts), self._key).otherwise(hash_keys(texts, self.seed))
 
-    def _udf_inputs(self, columns: list[Column]) -> list[SparkColumn]:
-        inputs = [self._key, self._label]
-        if self.roles.groups:
-            inputs.append(self._group)
-        inputs += [self._columns.plain_values(self._supplier[column.name], column.kind) for column in columns]
-        return [column.alias(f"in{position}") for position, column in enumerate(inputs)]
+    def _sent(self, columns: list[Column]) -> tuple[list[SparkColumn], udfs.Wire]:
+        """What Spark hands to Python, and how to read it there."""
+        wire = udfs.Wire.of(columns, bool(self.roles.groups))
+        values = {
+            position: self._columns.plain_values(self._supplier[column.name], column.kind)
+            for position, column in enumerate(columns)
+        }
+        array = [F.array(*map(values.pop, wire.in_array))] if wire.in_array else []
+        inputs = [self._key, self._label, *([self._group] if wire.grouped else []), *values.values(), *array]
+        return [column.alias(f"in{position}") for position, column in enumerate(inputs)], wire
 
     def _survey(self, sized: list[Column]) -> tuple[list[Stratum], list[Size]]:
         sizes = [F.coalesce(self._columns.size(self._supplier[column.name], column.kind), F.lit(0)) for column in sized]
@@ -164,14 +168,15 @@ class SparkTable(Table):
 
     def _collect(self, bounds: list[int]) -> Rows:
         bound = F.get(F.array(*(F.lit(each).cast("long") for each in bounds)), self._label)
-        inputs, by_verdict = self._udf_inputs(self.columns), self._is_confirmed & (self._given_label == 0)
+        (inputs, wire), by_verdict = self._sent(self.columns), self._is_confirmed & (self._given_label == 0)
         arrow = self._frame.where(self._key <= bound).select(*inputs, by_verdict).toArrow()
-        rows = udfs.rows_of([column.to_pandas() for column in arrow.columns[:-1]], bool(self.roles.groups))
+        rows = wire.rows([column.to_pandas() for column in arrow.columns[:-1]])
         return replace(rows, by_verdict=arrow.columns[-1].to_numpy())
 
     def total(self, cells_of: Callable[[Batch], np.ndarray], cells: int) -> np.ndarray:
-        counter = udfs.counter(cells_of, cells, self.encoder, bool(self.roles.groups))
-        by_partition = self._frame.select(self._udf_inputs(self.encoder.columns)).mapInPandas(counter, "counts binary")
+        inputs, wire = self._sent(self.encoder.columns)
+        counter = udfs.counter(cells_of, cells, self.encoder, wire)
+        by_partition = self._frame.select(inputs).mapInPandas(counter, "counts binary")
         # However many partitions there are, only a few sums reach the driver.
         few = by_partition.repartition(_PARTIAL_SUMS).mapInPandas(udfs.add_counts, "counts binary")
         return udfs.summed(few.toArrow()["counts"].to_pylist())
@@ -187,11 +192,12 @@ class SparkTable(Table):
     def score(self, model: Scorer) -> DataFrame:
         self.check_outputs([output.name for output in model.outputs])
         fields = ", ".join(f"{output.name} {output.kind.replace('class', 'int')}" for output in model.outputs)
-        scorer = udfs.scorer(model, self.encoder, bool(self.roles.groups))
+        inputs, wire = self._sent(self.encoder.columns)
+        scorer = udfs.scorer(model, self.encoder, wire)
         # Were it deterministic, a filter on its output would make Spark run it twice.
         udf = F.pandas_udf(scorer, fields).asNondeterministic()  # type: ignore[call-overload]
         ids = [self._columns[column] for column in self.roles.ids]
-        scored = self._frame.select(*ids, udf(*self._udf_inputs(self.encoder.columns)).alias("result"))
+        scored = self._frame.select(*ids, udf(*inputs).alias("result"))
         return scored.select(
             *(
                 column.alias(name, metadata={"comment": ID_COMMENT})
@@ -214,13 +220,13 @@ class SparkTable(Table):
 
     def look_up(self, rows: DataFrame, shown: list[str]) -> tuple[Batch, dict[str, list[str | None]]]:
         """A few rows, given by their ids and a `position` to sort by, and their values in `shown` as text."""
-        inputs = self._udf_inputs(self.encoder.columns)
+        inputs, wire = self._sent(self.encoder.columns)
         texts = [
             F.substring(self._columns[self._supplier[name]].cast("string"), 1, _SHOWN_CHARACTERS) for name in shown
         ]
         found = self._beside(F.broadcast(rows)).select(*inputs, F.array(*texts).alias("texts"), "position")
         arrow = found.toArrow().sort_by("position")
-        batch = udfs.rows_of([column.to_pandas() for column in arrow.columns[:-2]], bool(self.roles.groups))
+        batch = wire.rows([column.to_pandas() for column in arrow.columns[:-2]])
         by_row = arrow["texts"].to_pylist()
         return batch.encoded(self.encoder), {name: [row[at] for row in by_row] for at, name in enumerate(shown)}
 

@@ -1,40 +1,74 @@
-"""The Python that runs on executors. Each pandas UDF takes the key, the label, maybe the group, then features."""
+"""The Python that runs on executors."""
 
 import pickle
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from pyspark import cloudpickle
 
 from pu_spark.core.batch import Batch
 from pu_spark.core.contracts import Scorer
 from pu_spark.engines.table import Rows, repeated_keys
+from pu_spark.features.columns import Column
 from pu_spark.features.encoder import Encoder
 
-
-def rows_of(columns: Sequence[pd.Series], grouped: bool) -> Rows:
-    keys = columns[0].to_numpy(np.int64).view(np.uint64)
-    groups = columns[2].to_numpy(np.int64).view(np.uint64) if grouped else keys
-    return Rows(keys, groups, columns[1].to_numpy(np.int32), columns[2 + grouped :])
+# Spark's cost of sending a row to Python grows with its columns. From this many on, numbers go faster as one array.
+_FEWEST_IN_ARRAY = 25
 
 
-def scorer(model: Scorer, encoder: Encoder, grouped: bool) -> Callable[..., Any]:
+@dataclass(frozen=True)
+class Wire:
+    """How rows cross to Python: the key, the label, maybe the group, the features, and last maybe an array of some."""
+
+    grouped: bool
+    in_array: list[int]  # positions among the features
+
+    @classmethod
+    def of(cls, columns: Sequence[Column], grouped: bool) -> Self:
+        numbers = [position for position, column in enumerate(columns) if column.kind == "number"]
+        return cls(grouped, numbers if len(numbers) >= _FEWEST_IN_ARRAY else [])
+
+    def rows(self, columns: Sequence[pd.Series]) -> Rows:
+        keys = columns[0].to_numpy(np.int64).view(np.uint64)
+        groups = columns[2].to_numpy(np.int64).view(np.uint64) if self.grouped else keys
+        values = list(columns[2 + self.grouped :])
+        if self.in_array:
+            numbers = np.concatenate([*values.pop().to_numpy(), []]).reshape(-1, len(self.in_array))
+            for position, column in zip(self.in_array, numbers.T, strict=True):
+                values.insert(position, pd.Series(column, copy=False))
+        return Rows(keys, groups, columns[1].to_numpy(np.int32), values)
+
+
+# A worker keeps its last model from task to task, with all that the model has worked out for itself.
+@lru_cache(maxsize=1)
+def _unpickled(data: bytes) -> Any:
+    return pickle.loads(data)
+
+
+def scorer(model: Scorer, encoder: Encoder, wire: Wire) -> Callable[..., Any]:
+    pickled = cloudpickle.dumps((model, encoder))
+
     def score(batches: Iterator[tuple[pd.Series, ...]]) -> Iterator[pd.DataFrame]:
+        model, encoder = _unpickled(pickled)
         for columns in batches:
-            yield pd.DataFrame(model.score(rows_of(columns, grouped).encoded(encoder)), copy=False)
+            yield pd.DataFrame(model.score(wire.rows(columns).encoded(encoder)), copy=False)
 
     return score
 
 
-def counter(cells_of: Callable[[Batch], np.ndarray], cells: int, encoder: Encoder, grouped: bool) -> Callable[..., Any]:
+def counter(cells_of: Callable[[Batch], np.ndarray], cells: int, encoder: Encoder, wire: Wire) -> Callable[..., Any]:
     """Each partition gives its counts as one packed value."""
+    pickled = cloudpickle.dumps((cells_of, encoder))
 
     def count(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
-        counts = np.zeros(cells, np.int64)
+        (cells_of, encoder), counts = _unpickled(pickled), np.zeros(cells, np.int64)
         for frame in frames:
-            np.add.at(counts, cells_of(rows_of([column for _, column in frame.items()], grouped).encoded(encoder)), 1)
+            np.add.at(counts, cells_of(wire.rows([column for _, column in frame.items()]).encoded(encoder)), 1)
         yield _packed(counts)
 
     return count

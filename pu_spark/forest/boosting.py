@@ -1,7 +1,7 @@
 """Small boosted trees for two classes, by Newton steps on the log loss. The inputs and nodes are as in `growing`.
 
-sums  float64 [leaf, cell, (gradient, hessian, rows)]: a cell for each bin of each dense feature, then one for
-      the rows that hold each word
+sums  float64 [leaf, cell, (gradient, hessian, rows, unused)]: a cell for each bin of each dense feature, then one
+      for the rows that hold each word
 
 A leaf's grade g adds `(g - NEUTRAL) * STEP` to the log-odds. Later rounds make up for the rounding.
 """
@@ -10,6 +10,7 @@ import numpy as np
 
 from pu_spark.core.jit import inlined, kernel
 from pu_spark.forest.growing import BIN, FEATURE, GRADES, LEFT, RIGHT, Sparse, column_of, partition, random
+from pu_spark.forest.lanes import add_four
 
 NEUTRAL, STEP = 8, 0.02
 _GRADIENT, _HESSIAN, _ROWS = range(3)
@@ -27,19 +28,11 @@ def _add_rows(
         few = tried[first : first + _FEATURES_AT_ONCE]
         for entry in entries:
             row = np.uint64(entry >> 8)
-            gradient, hessian = slopes[row, _GRADIENT], slopes[row, _HESSIAN]
             for feature in few:
-                cell = np.uint64(first_cell[np.uint64(feature)] + bins[np.uint64(feature), row])
-                sums[cell, _GRADIENT] += gradient
-                sums[cell, _HESSIAN] += hessian
-                sums[cell, _ROWS] += 1
+                add_four(sums, first_cell[np.uint64(feature)] + bins[np.uint64(feature), row], slopes, row)
     for entry in entries if len(by_row[1]) else entries[:0]:
-        gradient, hessian = slopes[entry >> 8, _GRADIENT], slopes[entry >> 8, _HESSIAN]
         for at in range(by_row[0][entry >> 8], by_row[0][(entry >> 8) + 1]):
-            cell = np.uint64(first_cell[-1] + by_row[1][at])
-            sums[cell, _GRADIENT] += gradient
-            sums[cell, _HESSIAN] += hessian
-            sums[cell, _ROWS] += 1
+            add_four(sums, first_cell[-1] + by_row[1][at], slopes, entry >> 8)
 
 
 @inlined
@@ -83,8 +76,8 @@ def boost(
     first_cell = np.zeros(dense + 1, np.int64)
     for feature in range(dense):
         first_cell[feature + 1] = first_cell[feature] + (bins[feature].max() if size else 0) + 1
-    sums, totals = np.empty((leaves, first_cell[-1] + len(by_word[0]) - 1, 3)), np.empty((leaves, 3))
-    odds, slopes = np.full(size, np.exp(start_margin)), np.empty((size, 2))
+    sums, totals = np.empty((leaves, first_cell[-1] + len(by_word[0]) - 1, 4)), np.empty((leaves, 3))
+    odds, slopes = np.full(size, np.exp(start_margin)), np.ones((size, 4))
     entries, spare, holds_word = np.empty(size, np.uint32), np.empty(size, np.uint32), np.empty(size, np.uint8)
     # For each leaf: its slice of `entries`, its parent and side, and its best split.
     start, end, parent, side, split_feature, split_bin = np.empty((6, leaves), np.int64)
@@ -116,8 +109,9 @@ def boost(
             if larger >= 0:
                 for part in range(3):
                     totals[larger, part] -= totals[newest, part]
-                    for cell in range(sums.shape[1]):
-                        sums[larger, cell, part] -= sums[newest, cell, part]
+                whole, taken = sums[larger].ravel(), sums[newest].ravel()
+                for at in range(len(whole)):
+                    whole[at] -= taken[at]
             for leaf in (newest, larger):
                 if leaf >= 0:
                     gains[leaf], split_feature[leaf], split_bin[leaf] = _best_split(

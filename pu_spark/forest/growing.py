@@ -42,6 +42,15 @@ def _keyed(key: np.uint64, number: int) -> np.uint64:
 
 
 @inlined
+def _shuffled(width: int, key: np.uint64) -> np.ndarray:
+    features, state = np.arange(width, dtype=np.int32), np.full(1, key, np.uint64)
+    for drawn in range(width):
+        pick = drawn + int(random(state) * (width - drawn))
+        features[pick], features[drawn] = features[drawn], features[pick]
+    return features
+
+
+@inlined
 def _random_cut(present: np.ndarray, found: int, key: np.uint64) -> int:
     """The position of the bin with the least draw, which stays the same when other bins fill or empty."""
     least = ~np.uint64(0)
@@ -105,7 +114,12 @@ def _best_cut(
     best, best_position, left_rows = -1.0, -1, 0
     for label in range(classes):
         left[label] = 0
-    for position in range(last + 1):
+    for position in range(first):
+        for label in range(classes):
+            added = counts[np.uint64(present[np.uint64(position)] * classes + label)]
+            left[label] += added
+            left_rows += added
+    for position in range(first, last + 1):
         base = np.uint64(present[np.uint64(position)] * classes)
         left_squares, right_squares = 0, 0
         for label in range(classes):
@@ -117,8 +131,7 @@ def _best_cut(
             right_squares += (totals[label] - held) * (totals[label] - held)
         right_rows = rows - left_rows
         purity = (float(left_squares) * right_rows + float(right_squares) * left_rows) / (left_rows * right_rows)
-        allowed = (position >= first) & (left_rows >= min_leaf) & (right_rows >= min_leaf)
-        better = allowed & (purity > best)
+        better = (left_rows >= min_leaf) & (right_rows >= min_leaf) & (purity > best)
         best = purity if better else best
         best_position = position if better else best_position
     return best, best_position
@@ -179,7 +192,7 @@ def grow(
     nodes = np.empty((size + 1, 4), np.int32)
     nodes[0, FEATURE], nodes[0, BIN], nodes[0, RIGHT] = -1, 0, -1
     used = 1
-    features, picks = np.arange(width), np.empty(width, np.int64)
+    orders = [_shuffled(width, _keyed(seed, 0))]  # in which the features are tried at each depth
     constants, is_constant, marked = np.empty(width, np.int64), np.zeros(width, np.bool_), 0
     counts, totals, left = (np.zeros(256 * classes, np.int32), np.zeros(classes, np.int64), np.zeros(classes, np.int64))
     touched, present = np.zeros(256, np.uint8), np.empty(256, np.int64)
@@ -208,14 +221,11 @@ def grow(
             while marked > constant:
                 marked -= 1
                 is_constant[constants[marked]] = False
-            drawn, varied = 0, 0
-            key = state[0] = _keyed(seed, depth)
-            while drawn < width and varied < tried:
-                pick = drawn + int(random(state) * (width - drawn))
-                feature = features[pick]
-                features[pick], picks[drawn] = features[drawn], pick
-                drawn += 1
-                if is_constant[feature]:
+            key, varied = _keyed(seed, depth), 0
+            if depth == len(orders):
+                orders.append(_shuffled(width, key))
+            for feature in orders[depth]:
+                if is_constant[np.uint64(feature)]:
                     continue
                 if feature < dense:
                     found = _count(bins[feature], entries, start, end, classes, counts, touched, present)
@@ -237,8 +247,8 @@ def grow(
                     touched[bin_] = 0
                     for label in range(classes):
                         counts[bin_ * np.uint64(classes) + np.uint64(label)] = 0
-            for pick in picks[:drawn]:
-                features[pick] = pick
+                if varied == tried:
+                    break
 
         if best_feature < 0:
             state[0] = seed

@@ -94,6 +94,18 @@ def add_where(typing: Any, totals: Any, word: Any, bits: Any, amount: Any) -> An
 
 
 @intrinsic
+def add_four(typing: Any, sums: Any, number: Any, addends: Any, row: Any) -> Any:
+    """`sums[number] += addends[row]`, for contiguous float64 arrays whose rows hold four."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        vector = ir.VectorType(ir.DoubleType(), 4)
+        total, added = (_address(context, builder, signature, at, vector) for at in (values[:2], values[2:]))
+        builder.store(builder.fadd(builder.load(total, align=8), builder.load(added, align=8)), total, align=8)
+
+    return types.void(sums, types.int64, sums, types.int64), emit
+
+
+@intrinsic
 def bits_of(typing: Any, flags: Any, word: Any) -> Any:
     """One bit for each of the 64 bytes from `64 * word` on, set where the byte is not zero."""
 
