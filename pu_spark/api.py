@@ -82,7 +82,8 @@ def run(
     """Run the job that a YAML file or a mapping describes, on the active Spark session or on a new one."""
     from pu_spark.config import load_config
     from pu_spark.config_file import parse_date
-    from pu_spark.pipeline.run import Options, prepared
+    from pu_spark.pipeline.preparation import Options
+    from pu_spark.pipeline.run import Run
 
-    with prepared(load_config(config), parse_date(date), Options(model, replace, force)) as job:
+    with Run.in_session(load_config(config), parse_date(date), Options(model, replace, force)) as job:
         return job.execute()

@@ -76,10 +76,10 @@ def check(
 ) -> None:  # fmt: skip
     """Validate the config, the input and the environment. Writes nothing."""
     from pu_spark.config import load_config
-    from pu_spark.pipeline.run import Options, prepared
+    from pu_spark.pipeline.preparation import Options, Preparation
 
     loaded, options = load_config(config, changes or []), Options(model, replace, force)
-    with terminal.progress(), prepared(loaded, parse_date(date), options) as job:
+    with terminal.progress(), Preparation.in_session(loaded, parse_date(date), options) as job:
         table = job.check()
     out = terminal.console()
     classes = ", ".join(f"{rows:,} {name}" for name, rows in zip(table.classes, table.class_rows, strict=True))
@@ -99,11 +99,12 @@ def run(
 ) -> None:  # fmt: skip
     """Fit, score every row, and write the Delta tables and the report."""
     from pu_spark.config import load_config
-    from pu_spark.pipeline.run import Options, prepared
+    from pu_spark.pipeline.preparation import Options
+    from pu_spark.pipeline.run import Run
 
     loaded, options = load_config(config, changes or [], context.obj), Options(model, replace, force)
     signal.signal(signal.SIGTERM, _stop)
-    with terminal.progress(), prepared(loaded, parse_date(date), options) as job:
+    with terminal.progress(), Run.in_session(loaded, parse_date(date), options) as job:
         result = job.execute()
     terminal.print_summary(result)
 
@@ -202,11 +203,11 @@ def compare(
     """Put PU methods side by side on the same held-out positives. Writes nothing."""
     from pu_spark.config import load_config
     from pu_spark.methods import method_from
-    from pu_spark.pipeline import run as pipeline
+    from pu_spark.pipeline import preparation
 
     chosen = [method_from(parse_yaml(method, f"The method {method}")) for method in methods or []]
     with terminal.progress():
-        table = pipeline.compare(load_config(config, changes or []), parse_date(date), chosen)
+        table = preparation.compare(load_config(config, changes or []), parse_date(date), chosen)
     terminal.print_comparison(table)
 
 

@@ -76,11 +76,12 @@ def write_demo(folder: Path, accounts: pd.DataFrame) -> Path:
 
 
 def run_demo(folder: Path) -> None:
-    from pu_spark.pipeline.run import Options, prepared
+    from pu_spark.pipeline.preparation import Options
+    from pu_spark.pipeline.run import Run
 
     accounts = synthetic_accounts()
     config = write_demo(folder, accounts)
-    with terminal.progress(), prepared(load_config(config), parse_date(None), Options(replace=True)) as run:
+    with terminal.progress(), Run.in_session(load_config(config), parse_date(None), Options(replace=True)) as run:
         result = run.execute()
     terminal.print_summary(result)
     queue = pd.DataFrame(run.outputs.rows(run.outputs.view("review_queue", run.outputs.last_run(result.run_date))))

@@ -20,10 +20,10 @@ ROOT = Path(__file__).parents[2]
 INTERFACES = ("pandas", "spark", "cli", "submit")
 
 
-def row(work: str, ours: Cost | float, peer: Cost | float) -> Row:
+def row(work: str, ours: Cost | float, peer: Cost | float, **more: float) -> Row:
     if isinstance(ours, Cost) and isinstance(peer, Cost):
-        return row(work, ours.seconds, peer.seconds) | {"peak MB": ours.peak_mb, "peer's MB": peer.peak_mb}
-    return {"work": work, "seconds": ours, "peer's": peer, "times faster": peer / ours}
+        return row(work, ours.seconds, peer.seconds) | {"peak MB": ours.peak_mb, "peer's MB": peer.peak_mb} | more
+    return {"work": work, "seconds": ours, "peer's": peer, "times faster": peer / ours} | more
 
 
 def config_for(table: Path, method: Any, folder: Path) -> Path:

@@ -137,4 +137,5 @@ def with_mllib(frame: Any, trees: int) -> Any:
     )
     settings = {"maxDepth": 20, "minInstancesPerNode": 5, "maxMemoryInMB": 512, "featureSubsetStrategy": "sqrt"}
     model = MLlibForest(labelCol="known", numTrees=trees, seed=0, **settings).fit(bag)
-    return model.transform(rows).select("id", vector_to_array("rawPrediction")[1].alias("score"))
+    score = vector_to_array("rawPrediction")[1].alias("score")
+    return model.transform(rows).select("id", (rows["known"] == 1).alias("is_labeled"), score)

@@ -6,15 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from deltalake import DeltaTable
-from sklearn.metrics import average_precision_score
 
 from benchmarks.measure import Cost, whole_process
 from benchmarks.speed.matrix import Row, config_for, row
-from benchmarks.speed.shapes import keys_for, table_of, truth_file
-from benchmarks.speed.work import SAME_TREES, command
+from benchmarks.speed.shapes import keys_for, table_of
+from benchmarks.speed.work import SAME_TREES, command, precisions
 from pu_spark.methods import DEFAULT_METHOD, METHODS
 
 TOP_SCORES = "SELECT id, score FROM latest_scores WHERE NOT is_labeled ORDER BY score DESC LIMIT 100"
@@ -31,10 +29,9 @@ def _quickest(*commands: list[Any], repeats: int = 3) -> list[Cost]:
     ]
 
 
-def _average_precision(table: Path, output: Path) -> float:
+def _scores(output: Path) -> pd.DataFrame:
     files = DeltaTable(output / "scores").file_uris()
-    scores = pd.read_parquet(files, partitioning=None, columns=["id", "is_labeled", "score"]).query("not is_labeled")
-    return average_precision_score(scores.id.isin(np.load(truth_file(table))), scores.score)
+    return pd.read_parquet(files, partitioning=None, columns=["id", "is_labeled", "score"])
 
 
 def _job(table: Path, folder: Path, *options: str) -> tuple[Cost, Path]:
@@ -51,8 +48,9 @@ def nightly(tables: Path, scale: float) -> Iterator[Row]:
         folder = Path(name)
         ours, config = _job(table, folder)
         peer = whole_process(*command("spark_peer", table=table, label="known", output=folder / "peer", trees=500))
-        found = {side: _average_precision(table, folder / side) for side in ("out", "peer")}
-        yield row("nightly job / by hand", ours, peer) | {"AP": found["out"], "peer's AP": found["peer"]}
+        yield row(
+            "nightly job / by hand", ours, peer, **precisions(table, *map(_scores, (folder / "out", folder / "peer")))
+        )
         bare = command("bare_query", output=folder / "out", statement=TOP_SCORES)
         yield row("query / bare DuckDB", *_quickest(["pu-spark", "query", config, TOP_SCORES], bare))
 

@@ -27,6 +27,18 @@ def _evaluate(frame: Any) -> None:
     frame.write.format("noop").mode("overwrite").save()
 
 
+def precisions(table: str | Path, ours: Any, peers: Any) -> dict[str, float]:
+    """Average precision on the hidden positives, from two frames of `id`, `is_labeled` and `score`."""
+    import numpy as np
+    from sklearn.metrics import average_precision_score
+
+    from benchmarks.speed.shapes import truth_file
+
+    truth, sides = np.load(truth_file(Path(table))), {"AP": ours, "peer's AP": peers}
+    unlabeled = {name: frame[~frame.is_labeled] for name, frame in sides.items()}
+    return {name: average_precision_score(rows.id.isin(truth), rows.score) for name, rows in unlabeled.items()}
+
+
 def imports() -> None:
     import pandas  # noqa: F401
     import sklearn  # noqa: F401
@@ -96,9 +108,10 @@ def warm_pandas(table: str, method: dict, keys: dict) -> dict[str, float]:
     frame, label = pd.read_parquet(table), keys["label"]
     features, peer = peers.features_of(frame), peers.with_pulearn if label == "known" else peers.with_cleanlab
     peer(features[:5000], frame[label].to_numpy()[:5000], 30)
-    ours = [timed(lambda: pu.fit(frame, method, **keys).score(frame))[0] for _ in range(4)]
-    theirs, _ = timed(peer, features, frame[label].to_numpy(), method["trees"])
-    return {"ours": float(np.median(ours[1:])), "peer": theirs}
+    ours = [timed(lambda: pu.fit(frame, method, **keys).score(frame)) for _ in range(4)]
+    theirs, scores = timed(peer, features, frame[label].to_numpy(), method["trees"])
+    found = {"ours": float(np.median([seconds for seconds, _ in ours[1:]])), "peer": theirs}
+    return found | (precisions(table, ours[0][1], ours[0][1].assign(score=scores)) if label == "known" else {})
 
 
 def beside_mllib(table: str, keys: dict) -> dict[str, float]:
@@ -107,9 +120,11 @@ def beside_mllib(table: str, keys: dict) -> dict[str, float]:
 
     with _session(**{"spark.driver.memory": "8g"}) as spark:
         frame = spark.read.parquet(table)
-        ours = [timed(lambda: _evaluate(pu.fit(frame, SAME_TREES, **keys).score(frame)))[0] for _ in range(2)]
+        for _ in range(2):
+            ours, scores = timed(lambda: pu.fit(frame, SAME_TREES, **keys).score(frame).toArrow())
         _evaluate(with_mllib(frame.limit(20_000), 5))
-        return {"ours": ours[1], "peer": timed(lambda: _evaluate(with_mllib(frame, SAME_TREES["trees"])))[0]}
+        peer, peer_scores = timed(lambda: with_mllib(frame, SAME_TREES["trees"]).toArrow())
+        return {"ours": ours, "peer": peer} | precisions(table, scores.to_pandas(), peer_scores.to_pandas())
 
 
 def scoring_passes(table: str, methods: dict[str, Any], keys: dict[str, dict], repeats: int) -> dict[str, float]:

@@ -38,7 +38,7 @@ class Wire:
         groups = columns[2].to_numpy(np.int64).view(np.uint64) if self.grouped else keys
         values = list(columns[2 + self.grouped :])
         if self.in_array:
-            numbers = np.concatenate([*values.pop().to_numpy(), []]).reshape(-1, len(self.in_array))
+            numbers = np.concatenate(values.pop().tolist() or [[]]).reshape(-1, len(self.in_array))
             for position, column in zip(self.in_array, numbers.T, strict=True):
                 values.insert(position, pd.Series(column, copy=False))
         return Rows(keys, groups, columns[1].to_numpy(np.int32), values)

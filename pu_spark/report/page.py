@@ -1,6 +1,5 @@
 """Fills in the report's template. Every value is escaped."""
 
-import os
 from importlib.resources import files
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from pu_spark.report import charts
 from pu_spark.report.facts import Facts
 from pu_spark.review.drift import LARGE_DRIFT
 from pu_spark.store.outputs import Outputs, PastRun
+from pu_spark.store.whole_files import replacing
 
 
 def _charts(facts: Facts) -> dict[str, str]:
@@ -35,7 +35,6 @@ def save_report(outputs: Outputs, run: PastRun, path: Path | None = None) -> Pat
     """By default beside the tables, or in the working directory where those are not on a local disk."""
     usual = Path(outputs.folder, "reports", f"{run.run_date}.html") if outputs.folder else None
     path, page = path or usual or Path(f"report-{run.run_date}.html"), render(Facts(outputs, run))
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
-    partial.write_text(page, encoding="utf-8")
-    return partial.replace(path)
+    with replacing(path) as partial:
+        partial.write_text(page, encoding="utf-8")
+    return path

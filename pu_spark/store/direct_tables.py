@@ -1,7 +1,6 @@
 """Delta tables at a path, with no JVM. A small commit takes milliseconds here, and seconds through Spark."""
 
 import os
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -102,7 +101,7 @@ class DirectTables(Tables):
         if _maps_columns(found):
             return []
         paths = found.file_uris(file_pruning_predicate=partition)
-        return [locations.spark_path(re.sub(r"[][{}*?\\]", r"\\\g<0>", path)) for path in paths]
+        return [locations.spark_path(locations.without_wildcards(path)) for path in paths]
 
     def among(self, view: View, ids: pa.Table) -> pa.Table:
         table, names = self._existing(view.table, view.version), ids.column_names

@@ -63,7 +63,7 @@ def _stamps(spark: SparkSession, files: list[str]) -> dict[str, tuple[int, ...]]
         return stamps
     if files:
         wanted = {_path_of(file): file for file in files}
-        folders = {re.sub(r"[][{}*?\\]", r"\\\g<0>", unquote(file.rpartition("/")[0])) for file in files}
+        folders = {locations.without_wildcards(unquote(file.rpartition("/")[0])) for file in files}
         with suppress(AnalysisException):  # a folder is gone
             listed = spark.read.format("binaryFile").option("recursiveFileLookup", True).load(sorted(folders))
             for path, size, time in listed.select("path", "length", F.unix_millis("modificationTime")).collect():
@@ -106,7 +106,7 @@ def delta_at(spark: SparkSession, path: str) -> DataFrame | None:
         raise
 
 
-def _newest_version(spark: SparkSession, table: str) -> int:
+def newest_version(spark: SparkSession, table: str) -> int:
     return spark.sql(f"DESCRIBE HISTORY {table} LIMIT 1").collect()[0]["version"]
 
 
@@ -130,7 +130,7 @@ def _open(spark: SparkSession, location: str) -> Input:
         return _catalog_table(spark, location)
     path, name = locations.spark_path(location), locations.without_secrets(locations.absolute(location))
     if delta_at(spark, location) is not None:
-        version = _newest_version(spark, f"delta.{quoted(path)}")
+        version = newest_version(spark, f"delta.{quoted(path)}")
         return Input(spark.read.format("delta").option("versionAsOf", version).load(path), name, version)
     try:
         frame = spark.read.parquet(path)
@@ -164,7 +164,7 @@ def _catalog_table(spark: SparkSession, name: str) -> Input:
         with suppress(PySparkException):  # a catalog may grant a table and not its files
             return _unpinned(spark.table(name), name.casefold())
         return Input(spark.table(name), name.casefold(), None)
-    version = _newest_version(spark, name)
+    version = newest_version(spark, name)
     return Input(spark.read.option("versionAsOf", version).table(name), name.casefold(), version)
 
 

@@ -46,6 +46,11 @@ def spark_path(path: str) -> str:
     return absolute(path) if is_uri(path) else "file:" + absolute(path)
 
 
+def without_wildcards(path: str) -> str:
+    """Spark reads a path as a pattern."""
+    return re.sub(r"[][{}*?\\]", r"\\\g<0>", path)
+
+
 def spark_settings_without_secrets(settings: dict[str, str]) -> dict[str, str]:
     """Any setting can carry a secret, such as a proxy password among Java options, so few values are shown."""
     return {key: value if _HARMLESS_SETTING.search(key) else "***" for key, value in settings.items()}

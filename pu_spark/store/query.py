@@ -1,7 +1,6 @@
 """A user's SQL over the output tables and their `latest_*` views, and its result as text or a file."""
 
 import json
-import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +12,7 @@ import pyarrow.compute as pc
 from pu_spark.core.errors import InputError, listing
 from pu_spark.store.outputs import TABLES, Outputs
 from pu_spark.store.tables import View
+from pu_spark.store.whole_files import replacing
 
 # A spreadsheet would run a cell that begins so, unless an apostrophe comes first.
 FORMULA_START = r"\s*[=+\-@＝＋－＠]|[\t\r]"  # noqa: RUF001
@@ -106,14 +106,8 @@ def export(rows: pa.RecordBatchReader, path: Path) -> int:
         raise InputError(f"--out must end in .csv or .parquet, but is {path}.")
     prepare, writer_type = (_for_spreadsheets, csv.CSVWriter) if ending == ".csv" else (None, parquet.ParquetWriter)
     schema = prepare(pa.RecordBatch.from_pylist([], rows.schema)).schema if prepare else rows.schema
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with writer_type(str(partial), schema) as writer:
-            for batch in rows:
-                writer.write_batch(prepare(batch) if prepare else batch)
-                count += len(batch)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with replacing(path) as partial, writer_type(str(partial), schema) as writer:
+        for batch in rows:
+            writer.write_batch(prepare(batch) if prepare else batch)
+            count += len(batch)
     return count

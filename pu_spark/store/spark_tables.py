@@ -11,7 +11,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from pu_spark.core.errors import InputError
 from pu_spark.engines.spark_columns import quoted
 from pu_spark.store import locations
-from pu_spark.store.inputs import delta_at, first_line
+from pu_spark.store.inputs import delta_at, first_line, newest_version
 from pu_spark.store.schemas import UNPARTITIONED, commented, table_properties
 from pu_spark.store.tables import Tables, View
 
@@ -59,9 +59,7 @@ class SparkTables(Tables):
         return frame
 
     def version(self, table: str) -> int | None:
-        if self.frame(View(table)) is None:
-            return None
-        return self.spark.sql(f"DESCRIBE HISTORY {self._name(table)} LIMIT 1").collect()[0]["version"]
+        return None if self.frame(View(table)) is None else newest_version(self.spark, self._name(table))
 
     def read(self, view: View, columns: Sequence[str] | None = None, most: int | None = None) -> pa.Table | None:
         if (frame := self.frame(view)) is None:

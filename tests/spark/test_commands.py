@@ -29,7 +29,9 @@ def accounts(tmp_path, monkeypatch):
 def test_check_and_compare_write_nothing(spark, accounts, capsys):
     assert exit_code("check", ROOT / "conf/pu_bagging.yaml") == 0
     assert f"4,000 rows: {(~accounts.confirmed_fraud).sum():,} unlabeled" in capsys.readouterr().out
-    assert exit_code("compare", ROOT / "conf/pu_bagging.yaml", "{name: spy, learner: svm}") == 0
+    unwritable = "output=pu-spark-demo/config.yaml/out"
+    assert exit_code("check", ROOT / "conf/pu_bagging.yaml", "--set", unwritable) == 2
+    assert exit_code("compare", ROOT / "conf/pu_bagging.yaml", "{name: spy, learner: svm}", "--set", unwritable) == 0
     assert re.search(r"(?s)(?=.*spy\(learner=svm\) +0\.\d+ \()(?=.*naive +0\.)", capsys.readouterr().out)
     assert os.listdir() == ["pu-spark-demo"]
 

@@ -62,6 +62,27 @@ def test_every_method_agrees(raw, method):
     assert_same(pu.fit(raw[1], method, **keys).score(raw[1]), pu.fit(raw[0], method, **keys).score(raw[0]))
 
 
+@pytest.mark.parametrize("types", [["float32"], ["float32", "float64", "Int64", "boolean"]], ids=["floats", "mixed"])
+@pytest.mark.parametrize("method", ["pu_bagging", "one_dnf"])
+def test_many_numbers_among_other_columns_keep_their_places(spark, types, method):
+    frame, random = blobs(600)[0][["id", "s"]], np.random.default_rng(0)
+    for at in range(40):
+        values = pd.Series(random.normal(frame.s * (at % 3) / 3)).mask(random.random(600) < 0.1)
+        type_ = "string" if at % 9 == 4 else types[at % len(types)]
+        whole = values.round().clip(0, 1 if type_ == "boolean" else 9)
+        frame[f"x{at:02}"] = (values if "float" in type_ else whole).astype(type_)
+    frame["pair"] = frame.id // 2
+    keys, rows = {"id": "id", "label": "s", "group": "pair"}, on_spark(spark, frame)
+    assert_same(pu.fit(rows, quick(method), **keys).score(rows), pu.fit(frame, quick(method), **keys).score(frame))
+
+
+def test_a_worker_never_scores_with_the_model_of_an_earlier_task(spark):
+    frame, _ = blobs(400)
+    models = [pu.fit(frame, quick("pu_bagging"), id="id", label="s", seed=seed) for seed in (1, 2)]
+    for model in models * 2:
+        assert_same(model.score(on_spark(spark, frame)), model.score(frame))
+
+
 def test_ids_of_every_type_hash_alike(spark):
     frame = pd.DataFrame(
         {
