@@ -47,7 +47,9 @@ _DEFAULTS = {
 _LAUNCH_DEFAULTS = {
     "spark.master": "local[*,3]",
     "spark.ui.enabled": "false",
-    "spark.driver.extraJavaOptions": "-XX:+UseParallelGC -Darrow.enable_unsafe_memory_access=true",
+    # Each task holds a whole Parquet row group. With a small young generation, the heap grows only when they need it.
+    "spark.driver.memory": os.environ.get("SPARK_DRIVER_MEMORY", "4g"),
+    "spark.driver.extraJavaOptions": "-XX:+UseParallelGC -XX:MaxNewSize=512m -Darrow.enable_unsafe_memory_access=true",
 }
 
 
@@ -67,7 +69,17 @@ def session(settings: Mapping[str, str]) -> Iterator[SparkSession]:
         yield spark
     finally:
         if not borrowed:
-            spark.stop()
+            _stop(spark)
+
+
+def _stop(spark: SparkSession) -> None:
+    try:
+        spark.stop()
+    except (Py4JError, ConnectionError):
+        raise SetupError(
+            "Spark's JVM died, which most often means that it ran out of memory. Raise it, as with `--set "
+            "spark.driver.memory=8g`, or save the input in smaller row groups. PU_SPARK_JVM_LOG=FILE keeps its log."
+        ) from None
 
 
 def _running_session() -> SparkSession | None:
