@@ -70,7 +70,7 @@ def spark_settings(settings: Any) -> Any:
     for key, value in settings.items() if isinstance(settings, dict) else []:
         if not str(key).startswith("spark.") or not isinstance(value, str | int | float):
             raise InputError(
-                f"'{key}' is not a Spark setting. Give full names and plain values: `spark.driver.memory: 4g`."
+                f"'{key}' is not a Spark setting. Give full names and plain values: `spark.driver.memory: 8g`."
             )
         settings = settings | {key: str(value).lower() if isinstance(value, bool) else str(value)}
     return settings

@@ -17,7 +17,6 @@ from pu_spark.engines.reading import Reading, Roles
 from pu_spark.engines.table import Table
 from pu_spark.features.encoder import Encoder
 from pu_spark.store import id_lists, model_format
-from pu_spark.store.whole_files import replacing
 
 
 def table_of(
@@ -147,5 +146,4 @@ class FittedModel:
         return list(self._fit.warnings)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        with replacing(Path(path)) as partial:
-            partial.write_bytes(model_format.dumps(self._fit))
+        Path(path).write_bytes(model_format.dumps(self._fit))

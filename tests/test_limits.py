@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+import pu_spark as pu
+
 SCRIPT = """
 import resource
 
@@ -50,3 +52,20 @@ def test_each_limit_is_refused_under_a_memory_cap(tmp_path):
         "50,000 columns",
     ]
     assert [cause in line for cause, line in zip(causes, printed.splitlines(), strict=True)] == [True] * 6
+
+
+@pytest.mark.spark
+@pytest.mark.parametrize(
+    ("column", "label", "cause"),
+    [
+        ("array_repeat(1.0, IF(id = 7, 100000, 1))", "id % 2", "100,000 features"),
+        ("repeat('x', IF(id = 7, 10000000, 1))", "id % 2", "10,000,000 bytes"),
+        ("sin(id)", "id % 300", "300 classes"),
+        ("sin(id)", "id", "10,000 values"),
+    ],
+)
+def test_spark_refuses_each_limit_before_it_samples(spark, monkeypatch, column, label, cause):
+    monkeypatch.setattr("pu_spark.engines.spark_table.SparkTable._collect", lambda *_: pytest.fail("it sampled"))
+    frame = spark.range(20_000).selectExpr("id", f"{column} AS x", f"{label} AS s")
+    with pytest.raises(pu.InputError, match=cause):
+        pu.fit(frame, "label_noise", id="id", label="s")

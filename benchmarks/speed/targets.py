@@ -42,15 +42,22 @@ def _job(table: Path, folder: Path, *options: str) -> tuple[Cost, Path]:
     return cost, config
 
 
+def _cached(table: Path) -> Path:
+    """Read once, so that neither side waits for the disk."""
+    for file in table.iterdir():
+        file.read_bytes()
+    return table
+
+
 def nightly(tables: Path, scale: float) -> Iterator[Row]:
     table = table_of(tables, "plain", int(10_000_000 * scale))
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        ours, config = _job(table, folder)
-        peer = whole_process(*command("spark_peer", table=table, label="known", output=folder / "peer", trees=500))
-        yield row(
-            "nightly job / by hand", ours, peer, **precisions(table, *map(_scores, (folder / "out", folder / "peer")))
-        )
+        ours, config = _job(_cached(table), folder)
+        by_hand = command("spark_peer", table=_cached(table), label="known", output=folder / "peer", trees=500)
+        peer = whole_process(*by_hand)
+        found = precisions(table, _scores(folder / "out"), _scores(folder / "peer"))
+        yield row("nightly job / by hand", ours, peer, **found)
         bare = command("bare_query", output=folder / "out", statement=TOP_SCORES)
         yield row("query / bare DuckDB", *_quickest(["pu-spark", "query", config, TOP_SCORES], bare))
 

@@ -14,5 +14,7 @@ def storable(cls: Class) -> Class:
 
     Those names are part of the model format: changing one needs a new format version.
     """
+    if STORABLE.get(cls.__name__, cls).__module__ != cls.__module__:
+        raise TypeError(f"Two storable classes are named {cls.__name__}.")
     STORABLE[cls.__name__] = dataclass(frozen=True, eq=False)(cls)
     return cls

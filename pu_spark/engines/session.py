@@ -44,12 +44,20 @@ _DEFAULTS = {
     # Recording the Python call site of every column expression costs more than building it.
     "spark.python.sql.dataFrameDebugging.enabled": "false",
 }
+_JAVA_OPTIONS = (
+    # Parquet's buffers outgrow these regions, so the collector never copies them.
+    "-XX:+UseG1GC -XX:G1HeapRegionSize=4m -XX:InitialRAMPercentage=5",
+    "-XX:+IgnoreUnrecognizedVMOptions -XX:+UseTransparentHugePages",  # which only Linux has
+    # Ten times the usual thresholds, or optimising Spark's planner takes a core from the tasks.
+    "-XX:Tier4InvocationThreshold=50000 -XX:Tier4MinInvocationThreshold=6000 -XX:Tier4CompileThreshold=150000",
+    "-Darrow.enable_unsafe_memory_access=true",  # Spark has made room for each value that Arrow would check again
+)
 _LAUNCH_DEFAULTS = {
     "spark.master": "local[*,3]",
     "spark.ui.enabled": "false",
-    # Each task holds a whole Parquet row group. With a small young generation, the heap grows only when they need it.
+    # Each task holds a whole Parquet row group.
     "spark.driver.memory": os.environ.get("SPARK_DRIVER_MEMORY", "4g"),
-    "spark.driver.extraJavaOptions": "-XX:+UseParallelGC -XX:MaxNewSize=512m -Darrow.enable_unsafe_memory_access=true",
+    "spark.driver.extraJavaOptions": " ".join(_JAVA_OPTIONS),
 }
 
 
@@ -63,23 +71,29 @@ def session(settings: Mapping[str, str]) -> Iterator[SparkSession]:
     """The active session, or else a new one with `settings`, which is stopped afterwards."""
     borrowed, is_remote = _running_session(), "SPARK_REMOTE" in os.environ
     spark = borrowed or (SparkSession.Builder().getOrCreate() if is_remote else start(settings))
+    failure: Exception | None = None
     try:
         if borrowed or is_remote:
             _check_borrowed(spark, settings)
         yield spark
+    except (Py4JError, ConnectionError, PySparkException) as error:
+        failure = error
+        raise
     finally:
         if not borrowed:
-            _stop(spark)
+            _stop(spark, failure)
 
 
-def _stop(spark: SparkSession) -> None:
+def _stop(spark: SparkSession, failure: Exception | None) -> None:
+    """A JVM that cannot be stopped has died. That explains a `failure` in Spark, and changes no other outcome."""
     try:
         spark.stop()
     except (Py4JError, ConnectionError):
-        raise SetupError(
-            "Spark's JVM died, which most often means that it ran out of memory. Raise it, as with `--set "
-            "spark.driver.memory=8g`, or save the input in smaller row groups. PU_SPARK_JVM_LOG=FILE keeps its log."
-        ) from None
+        if failure is not None:
+            raise SetupError(
+                "Spark's JVM died, most likely for lack of memory. Give it more, with `--set spark.driver.memory=8g` "
+                "or spark-submit's `--driver-memory 8g`, or save the input in smaller row groups."
+            ) from failure
 
 
 def _running_session() -> SparkSession | None:

@@ -21,7 +21,7 @@ from pu_spark.engines.table import Rows, Size, Stratum, Table, repeated_keys
 from pu_spark.features.columns import ID_COMMENT, Column
 from pu_spark.features.encoder import Encoder
 
-_KEYS_AT_ONCE = 2_000_000
+_KEYS_ON_DRIVER, _KEYS_A_BUCKET = 16_000_000, 2_000_000
 _PARTIAL_SUMS = 4
 _SHOWN_CHARACTERS = 200
 
@@ -127,9 +127,9 @@ class SparkTable(Table):
         """Hashes are cheaper to shuffle than ids, but two ids can share one, so the ids have the last word."""
         frame, key = self._columns.frame, F.xxhash64(*(self._columns[column] for column in self.roles.ids))
         candidates = frame.select(key.alias("key"))
-        if self.rows > _KEYS_AT_ONCE:
+        if self.rows > _KEYS_ON_DRIVER:
             packed = candidates.mapInPandas(
-                udfs.key_packer(self.rows // _KEYS_AT_ONCE + 1), "bucket int, packed binary"
+                udfs.key_packer(self.rows // _KEYS_A_BUCKET + 1), "bucket int, packed binary"
             )
             keys = (
                 packed.groupBy("bucket")

@@ -20,7 +20,7 @@ from pu_spark.features.encoder import Encoder
 from pu_spark.review.leaks import check_leaks, warn_of_label_copies
 
 SAMPLE_ROWS = 250_000
-SAMPLE_BYTES = 160_000_000  # wide rows get a smaller sample, so that it fits Spark's default memory
+SAMPLE_BYTES = 160_000_000  # wide rows get a smaller sample, so that it fits a driver with 1 GB
 MIN_POSITIVES = 10
 
 

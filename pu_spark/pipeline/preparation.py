@@ -22,7 +22,8 @@ from pu_spark.methods import comparison
 from pu_spark.pipeline.history import History, OtherJobError
 from pu_spark.pipeline.record import Record
 from pu_spark.store import inputs, locations
-from pu_spark.store.outputs import RESULTS, Outputs, reserved_names
+from pu_spark.store.outputs import Outputs, reserved_names
+from pu_spark.store.schemas import RESULTS
 from pu_spark.store.spark_tables import frame_of
 
 
@@ -55,8 +56,8 @@ class Preparation:
 
     def check(self, methods: list[Method] | None = None) -> SparkTable:
         """Read and check everything, and write nothing. `methods` stand in for the config's, in a comparison."""
-        config, record = self.config, self.record
-        if not methods:
+        config, record, will_publish = self.config, self.record, not methods
+        if will_publish:
             self.outputs.check_writable()
         with self.stages("read", "Opening the input"):
             table = self._table(methods[0] if methods else config.method)
@@ -66,11 +67,11 @@ class Preparation:
             if self.date > datetime.date.today() + datetime.timedelta(30):
                 table.warn(f"{self.date} is far in the future, and will be the latest date until a later one is run.")
         with self.stages("check", "Checking the input"), inputs.blaming_where(config.where):
-            if not methods:
+            if will_publish:
                 self._check_destination(table)
             record.row_counts["input"] = table.rows
             table.check(to_fit=not self.stored)
-            if not (methods or self.options.force):
+            if will_publish and not self.options.force:
                 self._check_size(table)
         with self.stages("sample", "Sampling"):
             record.row_counts["sampled"] = len(table.sample())

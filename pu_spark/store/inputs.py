@@ -118,7 +118,7 @@ def open_table(
         if files:
             warnings: list[str] = []
             wanted = Wanted.of(reading) if reading else Wanted()
-            frame = on_spark.frame_of(spark, files, options or FileOptions(), wanted, warnings.append)
+            frame = on_spark.read_files(spark, files, options or FileOptions(), wanted, warnings.append)
             return Input(frame, locations.without_secrets(locations.absolute(location)), None, warnings)
     table = _open(spark, location)
     # pandas saves a filtered frame's row numbers under this name. They are not data.

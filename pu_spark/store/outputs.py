@@ -13,11 +13,10 @@ import pyarrow as pa
 from pu_spark.core.errors import InputError, did_you_mean
 from pu_spark.store import locations
 from pu_spark.store.direct_tables import SCHEMES, DirectTables
-from pu_spark.store.schemas import AUDIT_METRICS, RUN_COLUMNS, SCHEMAS, TABLE_FORMAT, id_fields
+from pu_spark.store.schemas import AUDIT_METRICS, RESULTS, RUN_COLUMNS, SCHEMAS, TABLE_FORMAT, id_fields
 from pu_spark.store.tables import Tables, View
 
-RESULTS = ("scores", "label_issues")
-# A rerun replaces its date in these, and `prune` drops old dates from them.
+# A rerun replaces its date in these, and `prune` drops old dates from all but `metrics`.
 NIGHTLY = (*RESULTS, "review_queue", "positive_features", "confidence_histogram", "metrics")
 TABLES = (*NIGHTLY, "audits", "verdicts", "models", "runs")
 

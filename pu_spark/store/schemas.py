@@ -10,6 +10,7 @@ from pu_spark.features.columns import ID_COMMENT
 Fields = list[tuple[str, pa.DataType, str]]  # name, type, comment
 
 TABLE_FORMAT = 1
+RESULTS = ("scores", "label_issues")  # with a row for each of the input's
 # These stay small, and compact into one file. The others are partitioned by `run_date`.
 UNPARTITIONED = ("runs", "verdicts")
 # An audit's verdicts add these metrics. They outlive a rerun of their date.

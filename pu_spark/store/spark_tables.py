@@ -10,9 +10,10 @@ from pyspark.sql.pandas.types import from_arrow_schema
 
 from pu_spark.core.errors import InputError
 from pu_spark.engines.spark_columns import quoted
+from pu_spark.features.columns import ID_COMMENT
 from pu_spark.store import locations
 from pu_spark.store.inputs import delta_at, first_line, newest_version
-from pu_spark.store.schemas import UNPARTITIONED, commented, table_properties
+from pu_spark.store.schemas import RESULTS, UNPARTITIONED, commented, table_properties
 from pu_spark.store.tables import Tables, View
 
 # The session holds one last version, so runs in other threads must not commit before it is read.
@@ -81,6 +82,9 @@ class SparkTables(Tables):
 
     def write_frame(self, table: str, frame: DataFrame, replacing: str | None) -> int:
         writer = frame.write.format("delta").options(partitionOverwriteMode="static", **table_properties(frame.columns))
+        if table in RESULTS:  # every file spans the whole range of the other columns, so their statistics skip nothing
+            ids = sum(field.metadata.get("comment") == ID_COMMENT for field in frame.schema)
+            writer = writer.option("delta.dataSkippingNumIndexedCols", ids)
         writer = writer if table in UNPARTITIONED else writer.partitionBy("run_date")
         writer = writer.mode("overwrite").option("replaceWhere", replacing) if replacing else writer.mode("append")
         with _SESSION_COMMITS:

@@ -73,7 +73,10 @@ def test_many_numbers_among_other_columns_keep_their_places(spark, types, method
         frame[f"x{at:02}"] = (values if "float" in type_ else whole).astype(type_)
     frame["pair"] = frame.id // 2
     keys, rows = {"id": "id", "label": "s", "group": "pair"}, on_spark(spark, frame)
-    assert_same(pu.fit(rows, quick(method), **keys).score(rows), pu.fit(frame, quick(method), **keys).score(frame))
+    ours, theirs = (pu.fit(each, quick(method), **keys) for each in (rows, frame))
+    assert_same(ours.score(rows), theirs.score(frame))
+    assert_same(ours.score(rows.withColumn("x01", F.lit(None))), theirs.score(frame.assign(x01=np.nan)))
+    assert ours.score(rows.limit(0)).count() == 0
 
 
 def test_a_worker_never_scores_with_the_model_of_an_earlier_task(spark):
@@ -139,7 +142,8 @@ def test_totals_cover_every_row_once(raw):
 
 
 def test_a_repeated_id_is_found_in_a_table_too_large_to_collect(spark, monkeypatch):
-    monkeypatch.setattr("pu_spark.engines.spark_table._KEYS_AT_ONCE", 300)
+    for limit in ("_KEYS_ON_DRIVER", "_KEYS_A_BUCKET"):
+        monkeypatch.setattr(f"pu_spark.engines.spark_table.{limit}", 300)
     frame = (
         spark.range(1000, numPartitions=3).union(spark.range(500, 502)).selectExpr("id", "id < 50 AS s", "id % 7 AS x")
     )

@@ -101,7 +101,7 @@ def _fetched(spark: SparkSession, location: str, name: str, folder: Path) -> lis
     return sorted(files, key=lambda file: file.name)
 
 
-def frame_of(
+def read_files(
     spark: SparkSession, files: list[TextFile], options: FileOptions, wanted: Wanted, warn: Callable[[str], None]
 ) -> DataFrame:
     """A copy of the files' rows, which later changes to the files cannot reach."""

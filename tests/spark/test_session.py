@@ -1,0 +1,35 @@
+"""What a caller learns when the JVM dies under a session."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tests.conftest import QUICK_JVM
+
+pytestmark = pytest.mark.spark
+SCRIPT = """
+from pyspark import SparkContext
+import pu_spark as pu
+from pu_spark.engines.session import session
+
+try:
+    with session({settings}) as spark:
+        SparkContext._gateway.proc.kill()
+        SparkContext._gateway.proc.wait()
+        {then}
+except Exception as error:
+    print(type(error).__name__, error)
+"""
+
+
+@pytest.mark.parametrize(
+    ("then", "printed"),
+    [
+        ("spark.range(3).count()", "SetupError Spark's JVM died"),
+        ("raise pu.InputError('no rows')", "InputError no rows"),
+    ],
+)
+def test_a_dead_jvm_is_blamed_only_for_a_failure_in_spark(then, printed):
+    script = SCRIPT.format(settings=QUICK_JVM, then=then)
+    assert subprocess.check_output([sys.executable, "-c", script], text=True, timeout=120).startswith(printed)
