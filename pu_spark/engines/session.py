@@ -46,7 +46,8 @@ _DEFAULTS = {
 }
 _JAVA_OPTIONS = (
     # Parquet's buffers outgrow these regions, so the collector never copies them.
-    "-XX:+UseG1GC -XX:G1HeapRegionSize=4m -XX:InitialRAMPercentage=5",
+    "-XX:+UseG1GC -XX:G1HeapRegionSize=4m",
+    "-XX:InitialRAMPercentage=5 -XX:GCTimeRatio=2",  # the heap grows when it must, and not to save collections
     "-XX:+IgnoreUnrecognizedVMOptions -XX:+UseTransparentHugePages",  # which only Linux has
     # Ten times the usual thresholds, or optimising Spark's planner takes a core from the tasks.
     "-XX:Tier4InvocationThreshold=50000 -XX:Tier4MinInvocationThreshold=6000 -XX:Tier4CompileThreshold=150000",

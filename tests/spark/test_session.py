@@ -1,11 +1,13 @@
-"""What a caller learns when the JVM dies under a session."""
+"""How the JVM is started, and what a caller learns when it dies."""
 
 import subprocess
 import sys
 
 import pytest
 
+from pu_spark.engines.session import _LAUNCH_DEFAULTS
 from tests.conftest import QUICK_JVM
+from tests.test_cli import ROOT
 
 pytestmark = pytest.mark.spark
 SCRIPT = """
@@ -33,3 +35,9 @@ except Exception as error:
 def test_a_dead_jvm_is_blamed_only_for_a_failure_in_spark(then, printed):
     script = SCRIPT.format(settings=QUICK_JVM, then=then)
     assert subprocess.check_output([sys.executable, "-c", script], text=True, timeout=120).startswith(printed)
+
+
+def test_spark_submit_gets_the_java_options_of_the_command():
+    lines = (ROOT / "conf/spark.conf").read_text().replace("\\\n", "").splitlines()
+    (options,) = [line.split()[1:] for line in lines if line.startswith("spark.driver.extraJavaOptions")]
+    assert options == _LAUNCH_DEFAULTS["spark.driver.extraJavaOptions"].split()
