@@ -9,7 +9,7 @@ A leaf's grade g adds `(g - NEUTRAL) * STEP` to the log-odds. Later rounds make 
 import numpy as np
 
 from pu_spark.core.jit import inlined, kernel
-from pu_spark.forest.growing import BIN, FEATURE, GRADES, LEFT, RIGHT, Sparse, column_of, partition, random
+from pu_spark.forest.growing import BIN, FEATURE, GRADES, LEFT, RIGHT, Sparse, column_of, partition, shuffle_first
 from pu_spark.forest.lanes import add_four
 
 NEUTRAL, STEP = 8, 0.02
@@ -85,9 +85,7 @@ def boost(
     tried = features[: int(np.ceil(dense * feature_share))]
     trees = []
     for _ in range(rounds):
-        for drawn in range(len(tried)):
-            pick = drawn + int(random(state) * (dense - drawn))
-            features[pick], features[drawn] = features[drawn], features[pick]
+        shuffle_first(features, len(tried), state)
         for row in range(size):
             chance = odds[row] / (1 + odds[row])
             entries[row], slopes[row, _GRADIENT], slopes[row, _HESSIAN] = (

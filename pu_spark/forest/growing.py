@@ -42,11 +42,17 @@ def _keyed(key: np.uint64, number: int) -> np.uint64:
 
 
 @inlined
-def _shuffled(width: int, key: np.uint64) -> np.ndarray:
-    features, state = np.arange(width, dtype=np.int32), np.full(1, key, np.uint64)
-    for drawn in range(width):
-        pick = drawn + int(random(state) * (width - drawn))
+def shuffle_first(features: np.ndarray, count: int, state: np.ndarray) -> None:
+    """Move `count` features, drawn at random, to the front."""
+    for drawn in range(count):
+        pick = drawn + int(random(state) * (len(features) - drawn))
         features[pick], features[drawn] = features[drawn], features[pick]
+
+
+@inlined
+def _shuffled(width: int, key: np.uint64) -> np.ndarray:
+    features = np.arange(width, dtype=np.int32)
+    shuffle_first(features, width, np.full(1, key, np.uint64))
     return features
 
 
