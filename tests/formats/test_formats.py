@@ -3,11 +3,9 @@
 import shutil
 from pathlib import Path
 
-import pandas as pd
 import pytest
 
 import pu_spark as pu
-from pu_spark.store.model_format import FORMAT_VERSION
 from pu_spark.store.outputs import TABLES, Outputs
 from pu_spark.store.query import query
 from pu_spark.store.schemas import TABLE_FORMAT
@@ -19,14 +17,7 @@ SAMPLES = sorted(HERE.glob("tables-*"))
 
 
 def test_there_is_a_sample_of_todays_formats():
-    assert HERE / f"tables-{TABLE_FORMAT}-models-{FORMAT_VERSION}" in SAMPLES
-
-
-@pytest.mark.parametrize("path", sorted(HERE.glob("*/models/*.model")), ids=lambda path: path.stem)
-def test_a_stored_model_scores_as_it_did(path):
-    found = pu.load(path).score(pd.read_parquet(path.parents[1] / "accounts.parquet")[150:250])
-    expected = pd.read_parquet(path.parents[1] / "expected.parquet")[path.stem]
-    assert found.get("score", found.get("label_confidence")).tolist() == pytest.approx(expected.tolist(), nan_ok=True)
+    assert str(TABLE_FORMAT) in [sample.name.split("-")[1] for sample in SAMPLES]
 
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.name)

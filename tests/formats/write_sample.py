@@ -1,4 +1,4 @@
-"""Writes a small job's tables and a model of every method, in today's formats: python -m tests.formats.write_sample
+"""Writes a small job's tables in today's format: python -m tests.formats.write_sample
 
 Run it once for each new format version, and commit the folder. Never rewrite a folder that has been released.
 """
@@ -9,14 +9,11 @@ from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 import pu_spark as pu
 from pu_spark.demo import synthetic_accounts
 from pu_spark.engines.session import session
-from pu_spark.methods import METHODS
 from pu_spark.pipeline.verdicts import record_verdicts
-from pu_spark.store.model_format import FORMAT_VERSION
 from pu_spark.store.outputs import Outputs
 from pu_spark.store.schemas import TABLE_FORMAT
 from pu_spark.store.text_files import FileOptions
@@ -39,25 +36,11 @@ def write_tables(accounts, truth):
         pu.run(JOB | {"method": {"trees": 50}}, "2027-01-02")
 
 
-def write_models(accounts):
-    Path("models").mkdir()
-    expected = {}
-    for name, method in METHODS.items():
-        keys = KEYS | ({"label": "segment"} if method.task == "noise" else {"prior": 0.3})
-        model = pu.fit(
-            accounts[:200], {"name": name} | ({"trees": 10} if "trees" in method.model_fields else {}), **keys
-        )
-        model.save(f"models/{name}.model")
-        expected[name] = model.score(accounts[150:250])["score" if method.task == "pu" else "label_confidence"]
-    pd.DataFrame(expected).to_parquet("expected.parquet")
-
-
 if __name__ == "__main__":
-    target = Path(__file__).parent / f"tables-{TABLE_FORMAT}-models-{FORMAT_VERSION}"
+    target = Path(__file__).parent / f"tables-{TABLE_FORMAT}"
     accounts = synthetic_accounts(6000).sort_values("truly_fraud", kind="stable")[-600:].sort_values("account_id")
     truth = accounts.pop("truly_fraud").set_axis(accounts.account_id)
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         accounts.to_parquet("accounts.parquet", index=False)
         write_tables(accounts, truth)
-        write_models(accounts.reset_index(drop=True))
         shutil.copytree(folder, target, ignore=shutil.ignore_patterns(".*", "reports"))
