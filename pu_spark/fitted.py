@@ -48,7 +48,7 @@ def metrics_frame(metrics: Iterable[tuple[Any, ...]]) -> pd.DataFrame:
     return pd.DataFrame(metrics, columns=Metric._fields).astype(dict.fromkeys(Metric._fields[1:], float))
 
 
-@storable
+@storable("fit")
 class Fit:
     """Everything that is stored of a model."""
 

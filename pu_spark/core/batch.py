@@ -15,7 +15,7 @@ MISSING, UNSEEN, FIRST_LEVEL = 0, 1, 2
 NO_LABEL = -1
 
 
-@storable
+@storable("levels")
 class Levels:
     """The values of one column of categories or words, commonest first.
 
@@ -28,7 +28,7 @@ class Levels:
     common: int
 
 
-@storable
+@storable("layout")
 class Layout:
     """What each feature means. A number is named by its column and the part of it, such as `hour`."""
 

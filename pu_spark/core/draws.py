@@ -32,9 +32,9 @@ def choice(keys: np.ndarray, options: int, *purpose: object) -> np.ndarray:
     return (uniform(keys, *purpose) * options).astype(np.intp)
 
 
-def folds(keys: np.ndarray) -> np.ndarray:
-    """The fold in which each key is held out. Every method uses the same folds."""
-    return choice(keys, FOLDS, "fold")
+def folds(keys: np.ndarray, count: int | None = None) -> np.ndarray:
+    """The fold in which each key is held out. A fitted model passes the `count` that it was fitted with."""
+    return choice(keys, count or FOLDS, "fold")
 
 
 def sampling_bound(rate: float) -> int:

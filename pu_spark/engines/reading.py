@@ -92,7 +92,7 @@ class Schema:
         return found
 
 
-@storable
+@storable("roles")
 class Roles:
     """The columns that are not features. A model keeps these, so that it reads later tables in the same way."""
 

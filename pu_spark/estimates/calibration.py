@@ -25,7 +25,7 @@ def likelihood_ratios(held_out: HeldOut) -> tuple[np.ndarray, np.ndarray]:
     return edges, isotonic_regression(np.diff(recall) / widths, weights=widths, increasing=False).x
 
 
-@storable
+@storable("calibration")
 class Calibration:
     shares_above: np.ndarray
     probabilities: np.ndarray

@@ -10,7 +10,7 @@ from pu_spark.estimates.ranking import share_below
 _KNOTS = 1000
 
 
-@storable
+@storable("percentiles")
 class Percentiles:
     """A rising line through sampled scores, with its knots closest together at the top."""
 

@@ -20,7 +20,7 @@ MAX_FEATURES = 5_000  # columns, with each position of an array counted as one
 MAX_TEXT_BYTES = 1_000_000
 
 
-@storable
+@storable("column")
 class Column:
     name: str
     kind: Kind

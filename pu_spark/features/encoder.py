@@ -17,10 +17,9 @@ from pu_spark.features.words import Words, word_index
 MAX_WORDS = 500_000  # for each text column
 # A value in fewer rows than this mostly identifies those rows, so it gets no feature of its own.
 _COMMON_ROWS = 3
-_SUMMARIES = ("length", "min", "mean", "max")
 
 
-@storable
+@storable("encoder")
 class Encoder:
     columns: list[Column]
     layout: Layout
@@ -123,7 +122,7 @@ def _parts(column: Column, series: pd.Series) -> list[str]:
         if lengths.min() == lengths.max() > 0:
             return [str(position) for position in range(lengths.max())]
         # A list of varying length: its far positions would be nearly always missing.
-        return [*_SUMMARIES, *map(str, range(int(lengths.quantile(0.9, "higher"))))]
+        return ["length", "min", "mean", "max", *map(str, range(int(lengths.quantile(0.9, "higher"))))]
     return {"number": [""], "date": ["date", "weekday"], "timestamp": ["time", "weekday", "hour"]}[column.kind]
 
 
@@ -148,7 +147,7 @@ def _vector_numbers(series: pd.Series, parts: list[str]) -> Iterator[np.ndarray]
     for part in parts:
         if part == "length":
             yield np.where(series.isna(), np.nan, lengths)
-        elif part in _SUMMARIES:
+        elif not part.isdigit():
             by_row = pd.Series(items[:-1]).groupby(np.repeat(np.arange(len(lists)), lengths))
             yield by_row.agg(part).reindex(range(len(lists))).to_numpy()
         else:

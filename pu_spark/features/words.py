@@ -19,7 +19,7 @@ from pu_spark.core.jit import inlined, kernel
 from pu_spark.features.columns import TAG_SEPARATOR
 
 _GAP, _LETTER, _UNSPACED = range(3)
-_UNSPACED_RANGES = (
+UNSPACED_RANGES = (
     (0x0E00, 0x0FFF),  # Thai, Lao, Tibetan
     (0x1000, 0x109F),  # Myanmar
     (0x1780, 0x17FF),  # Khmer
@@ -41,7 +41,7 @@ def _character_classes(tags: bool) -> np.ndarray:
     for point in np.flatnonzero(classes[:0x20000] == _GAP).tolist():
         classes[point] = unicodedata.category(chr(point))[0] == "M"
     classes[0xFE00:0xFE10] = _GAP  # variation selectors, which follow emoji
-    for first, last in _UNSPACED_RANGES:
+    for first, last in UNSPACED_RANGES:
         classes[first : last + 1] *= _UNSPACED
     return classes
 

@@ -14,7 +14,7 @@ from pu_spark.core.jit import kernel
 from pu_spark.core.storable import storable
 from pu_spark.forest.growing import Sparse
 
-EDGES = 127  # with the bin for missing values, a number has up to 129 bins
+EDGES = 127  # at most 127, so that a bin fits in a byte
 WORDS_PER_FOREST = 5000
 _ROWS_FOR_EDGES = 50_000
 _SEARCH_ROWS = 512
@@ -50,20 +50,22 @@ class Binned:
         return Binned(np.vstack([bins, self.dense]), self.words) if len(bins) else self
 
 
-@storable
+@storable("binning")
 class Binning:
     """Bin 0 of a number is for missing values; bin b holds the values above b - 1 of its edges."""
 
-    edges: np.ndarray  # float64 [number, EDGES + 1], rising, padded with infinity
+    edges: np.ndarray  # float64 [number, edge], rising, padded with infinity to a power of two
     missing_bin: np.ndarray  # 0, or the median's bin for a feature that was never missing in training
+    max_words: int  # shared equally by the text columns
 
     def __post_init__(self) -> None:
-        if self.edges.shape != (len(self.missing_bin), EDGES + 1):
+        numbers, width = self.edges.shape
+        if numbers != len(self.missing_bin) or width.bit_count() != 1 or width > 128:
             raise ValueError("the bin edges have the wrong shape")
 
     @classmethod
     def fit(cls, numbers: np.ndarray) -> Self:
-        edges = np.full((len(numbers), EDGES + 1), np.inf)
+        edges = np.full((len(numbers), 1 << EDGES.bit_length()), np.inf)
         missing_bin = np.zeros(len(numbers), np.uint8)
         for feature, column in enumerate(numbers):
             values = column[~np.isnan(column)]
@@ -72,7 +74,7 @@ class Binning:
             edges[feature, : len(found)] = found
             if len(values) and not np.isnan(column).any():
                 missing_bin[feature] = 1 + np.searchsorted(found, values[len(values) // 2])
-        return cls(edges, missing_bin)
+        return cls(edges, missing_bin, WORDS_PER_FOREST)
 
     def of_numbers(self, numbers: np.ndarray) -> np.ndarray:
         if len(numbers) != len(self.edges):
@@ -88,7 +90,7 @@ class Binning:
             rare = min(FIRST_LEVEL + levels.common, 255)
             parts.append(np.where(codes == UNSEEN, rare, np.minimum(codes, rare)).astype(np.uint8)[None])
         words = [
-            column[:, : min(levels.common, WORDS_PER_FOREST // len(layout.words))]
+            column[:, : min(levels.common, self.max_words // len(layout.words))]
             for column, levels in zip(features.words, layout.words, strict=True)
         ]
         no_words = csr_array((len(features), 0), dtype=np.uint8)
@@ -113,12 +115,13 @@ def _edges(values: np.ndarray) -> np.ndarray:
 def _search(numbers: np.ndarray, edges: np.ndarray, missing_bin: np.ndarray, bins: np.ndarray) -> None:
     """A binary search with no branch, one halving at a time for a run of rows, so that it vectorises."""
     below = np.empty(_SEARCH_ROWS, np.uint64)
+    halvings = int(np.log2(edges.shape[1]) + 0.5)
     for feature in range(len(numbers)):
         cuts, missing = edges[feature], missing_bin[feature]
         for start in range(0, numbers.shape[1], _SEARCH_ROWS):
             values, out = numbers[feature, start : start + _SEARCH_ROWS], bins[feature, start : start + _SEARCH_ROWS]
             below[:] = 0
-            for shift in range(6, -1, -1):
+            for shift in range(halvings - 1, -1, -1):
                 half = np.uint64(1 << shift)
                 for row in range(len(values)):
                     probe = below[row] + half

@@ -22,8 +22,7 @@ Sparse = tuple[np.ndarray, np.ndarray]
 
 FEATURE, BIN, LEFT, RIGHT = range(4)
 # A graded leaf stores its share of class 1 in steps of 1 / (GRADES - 1). Rounding at random keeps it unbiased.
-GRADE_BITS = 5
-GRADES = 1 << GRADE_BITS
+GRADES = 32
 
 
 @inlined

@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from pu_spark.core.storable import storable
 from pu_spark.forest.bags import Membership
 from pu_spark.forest.binning import Binned, arrays_of
-from pu_spark.forest.boosting import NEUTRAL, STEP, boost
+from pu_spark.forest.boosting import boost
 from pu_spark.forest.growing import BIN, FEATURE, GRADES, LEFT, grow
-from pu_spark.forest.voting import plan, vote
+from pu_spark.forest.voting import PASS_CODES, plan, vote
 
 MAX_CLASSES = 255
 
@@ -47,6 +47,9 @@ class Growth:
 class Boosting:
     """How a run of boosted trees is grown."""
 
+    classes: ClassVar[int] = 2
+    graded: ClassVar[bool] = True
+
     rounds: int = 50
     leaves: int = 8
     rate: float = 0.1
@@ -61,14 +64,14 @@ class Boosting:
         return start, boost(*binned.of_rows(rows), own, start, seed=np.uint64(seed), **asdict(self))
 
 
-@storable
+@storable("forest")
 class Forest:
     nodes: np.ndarray  # every tree's nodes, as laid out in `growing`; children count from the tree's start
     starts: np.ndarray  # where each tree begins, and where the last ends
     multipliers: np.ndarray  # of each tree's bag
     width: int
     classes: int
-    graded: bool
+    grades: int  # how many values a graded leaf can take; 0 when leaves hold classes
 
     def __post_init__(self) -> None:
         """The kernels check no bounds, so arrays from storage are checked here."""
@@ -79,6 +82,7 @@ class Forest:
             and len(sizes) == len(self.multipliers)
             and (sizes > 0).all()
             and 2 <= self.classes <= MAX_CLASSES
+            and 0 <= self.grades <= PASS_CODES
         )
         for tree in np.split(self.nodes, self.starts[1:-1]) if sound else []:
             children = tree[:, LEFT:]
@@ -91,8 +95,8 @@ class Forest:
     @classmethod
     def of(cls, trees: Sequence[np.ndarray], multipliers: np.ndarray, width: int, growth: Growth | Boosting) -> Self:
         starts = np.cumsum([0, *map(len, trees)])
-        leaves = (growth.classes, growth.graded) if isinstance(growth, Growth) else (2, True)
-        return cls(np.concatenate(trees), starts, multipliers, width, *leaves)
+        grades = GRADES if growth.graded else 0
+        return cls(np.concatenate(trees), starts, multipliers, width, growth.classes, grades)
 
     def __len__(self) -> int:
         return len(self.multipliers)
@@ -102,7 +106,7 @@ class Forest:
 
     @property
     def _codes(self) -> int:
-        return GRADES if self.graded else self.classes
+        return self.grades or self.classes
 
     @cached_property
     def _plan(self) -> tuple[np.ndarray, int, np.ndarray]:
@@ -110,7 +114,7 @@ class Forest:
         highest = np.full(self.width, -1, np.int32)
         np.maximum.at(highest, splits[:, FEATURE], splits[:, BIN])
         first_test = np.cumsum([1, *(highest + 2)])
-        return *plan(self.nodes, self.starts, first_test, 1 + (self._codes > GRADES)), first_test
+        return *plan(self.nodes, self.starts, first_test, 1 + (self._codes > PASS_CODES)), first_test
 
     def _totals(self, binned: Binned, membership: Membership | None, trees_a_sum: int) -> np.ndarray:
         if binned.width != self.width:
@@ -119,7 +123,7 @@ class Forest:
         membership = membership or Membership(nobody, nobody)
         steps, stack_size, first_test = self._plan
         return vote(
-            steps, stack_size, self.starts, first_test, 0 if self.graded else self.classes, trees_a_sum,
+            steps, stack_size, self.starts, first_test, 0 if self.grades else self.classes, trees_a_sum,
             binned.dense, *arrays_of(binned.words),
             membership.tickets, membership.limits, self.multipliers,
         )  # fmt: skip
@@ -131,13 +135,11 @@ class Forest:
     def positive_votes(self, binned: Binned, membership: Membership | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The sum of the out-of-bag trees' graded leaves, and how many trees those are."""
         trees, grades = self._totals(binned, membership, len(self))
-        return grades / (GRADES - 1), trees
+        return grades / (self.grades - 1), trees
 
-    def boosted_margins(
-        self, binned: Binned, membership: Membership | None, rounds: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """For each run of `rounds` boosted trees: the log-odds that it adds to each row, and whether it voted."""
-        if not self.graded or rounds < 1 or len(self) % rounds:
+    def grades_by_run(self, binned: Binned, membership: Membership | None, runs: int) -> tuple[np.ndarray, np.ndarray]:
+        """For equal runs of boosted trees, as [run, row]: the sum of the out-of-bag grades, and how many those are."""
+        if not self.grades or len(self) % runs:
             raise ValueError("the forest does not hold whole runs of boosted trees")
-        totals = self._totals(binned, membership, rounds)
-        return (totals[1::2] - NEUTRAL * rounds) * STEP, totals[::2] > 0
+        totals = self._totals(binned, membership, len(self) // runs)
+        return totals[1::2], totals[::2]

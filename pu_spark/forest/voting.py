@@ -15,11 +15,13 @@ such code differs. So a tree costs as much as it has nodes, whatever its depth. 
 import numpy as np
 
 from pu_spark.core.jit import inlined, kernel
-from pu_spark.forest.growing import BIN, FEATURE, GRADE_BITS, GRADES, LEFT, RIGHT
+from pu_spark.forest.growing import BIN, FEATURE, LEFT, RIGHT
 from pu_spark.forest.lanes import BLOCK, WORDS, add_where, bits_of, fill, load, store
 
+PASS_BITS = 5  # `_settle` is written out for this many
+PASS_CODES = 1 << PASS_BITS  # and so the most grades that a forest can have
 # Controls 0 to 4 are the code bits to toggle. Each is spread over a word, to be looked up and not computed.
-_FOLLOWS_RIGHT, _CONTINUES = GRADE_BITS, GRADE_BITS + 1
+_FOLLOWS_RIGHT, _CONTINUES = PASS_BITS, PASS_BITS + 1
 _SPREAD = -(np.arange(256)[:, None] >> np.arange(8) & 1)
 _MAX_STACK = 1 << 16
 
@@ -54,7 +56,7 @@ def plan(nodes: np.ndarray, starts: np.ndarray, first_test: np.ndarray, passes: 
             toggles = code_by_waiting[node] ^ (~followed if followed < 0 else code_by_waiting[followed])
             test = 0 if tree[node, FEATURE] < 0 else first_test[tree[node, FEATURE]] + tree[node, BIN]
             for pass_ in range(passes):
-                bits = toggles >> pass_ * GRADE_BITS & (1 << GRADE_BITS) - 1
+                bits = toggles >> pass_ * PASS_BITS & (1 << PASS_BITS) - 1
                 steps[pass_, step] = test << 40 | read << 24 | len(waiting) + 1 << 8 | controls | bits
             deepest = max(deepest, len(waiting) + 1)
             if waits >= 0:
@@ -111,14 +113,14 @@ def _descend(
         rows = followed & fill(_SPREAD[on, _CONTINUES]) | load(stack, step >> 24 & 0xFFFF)
         followed = rows & (load(tests, step >> 40) ^ fill(_SPREAD[on, _FOLLOWS_RIGHT]))
         store(stack, step >> 8 & 0xFFFF, rows ^ followed)
-        store(toggled, step & GRADES - 1, load(toggled, step & GRADES - 1) ^ followed)
+        store(toggled, step & PASS_CODES - 1, load(toggled, step & PASS_CODES - 1) ^ followed)
 
 
 @inlined
 def _settle(toggled: np.ndarray, planes: np.ndarray, plane: int) -> None:
     """Empty `toggled` into five bits of the rows' codes, from `plane` on."""
     bit0 = bit1 = bit2 = bit3 = bit4 = fill(0)
-    for bits in range(1, GRADES):
+    for bits in range(1, PASS_CODES):
         rows = load(toggled, bits)
         store(toggled, bits, fill(0))
         bit0 = bit0 ^ rows & fill(_SPREAD[bits, 0])
@@ -154,11 +156,11 @@ def vote(
     The outputs are the votes for each class. When `classes` is 0 the leaves are graded, and each run of
     `trees_a_sum` trees has two: how many voted, and the sum of their grades.
     """
-    size, trees, code_bits = dense.shape[1], len(starts) - 1, len(steps) * GRADE_BITS
-    outputs, width = classes or 2 * (trees // trees_a_sum), int(np.log2(trees_a_sum)) + 1 + (classes == 0) * GRADE_BITS
+    size, trees, code_bits = dense.shape[1], len(starts) - 1, len(steps) * PASS_BITS
+    outputs, width = classes or 2 * (trees // trees_a_sum), int(np.log2(trees_a_sum)) + 1 + (classes == 0) * PASS_BITS
     result = np.empty((outputs, size), np.int32)
     tests, stack, planes = _aligned(first_test[-1]), _aligned(stack_size), _aligned(code_bits)
-    toggled, counters, voters, chosen = _aligned(GRADES), _aligned(outputs * width), _aligned(1), _aligned(1)
+    toggled, counters, voters, chosen = _aligned(PASS_CODES), _aligned(outputs * width), _aligned(1), _aligned(1)
     totals, out_of_bag = np.empty(BLOCK, np.int32), np.zeros(BLOCK, np.uint8)
     for start in range(0, size, BLOCK):
         rows = min(BLOCK, size - start)
@@ -175,10 +177,10 @@ def vote(
             for pass_ in range(len(steps)):
                 store(stack, 1, load(voters, 0))
                 _descend(steps[pass_], starts[tree], starts[tree + 1], tests, stack, toggled)
-                _settle(toggled, planes, pass_ * GRADE_BITS)
+                _settle(toggled, planes, pass_ * PASS_BITS)
             if classes == 0:
                 _add(counters, 2 * (tree // trees_a_sum), width, voters, 1)
-                _add(counters, 2 * (tree // trees_a_sum) + 1, width, planes, GRADE_BITS)
+                _add(counters, 2 * (tree // trees_a_sum) + 1, width, planes, PASS_BITS)
             for label in range(classes):
                 matches = load(voters, 0)
                 for bit in range(code_bits):

@@ -14,7 +14,7 @@ _DENSE_COLUMNS = 300  # the most one-hot or word columns that a dense matrix hol
 _LINEAR_RANGE = 4.0  # standard deviations; further out, values are compressed but keep their order
 
 
-@storable
+@storable("design")
 class Design:
     centre: np.ndarray
     median: np.ndarray
@@ -23,6 +23,7 @@ class Design:
     category_codes: list[int]  # how many codes of each category get a column
     word_weights: list[np.ndarray]  # inverse document frequency of each text column's common words
     sparse: bool
+    linear_range: float
 
     @classmethod
     def fit(cls, sample: Batch, accepts_sparse: bool = True) -> Self:
@@ -40,16 +41,15 @@ class Design:
             1 + np.log((1 + len(features)) / (1 + np.bincount(column.indices, minlength=size)[:size]))
             for column, size in zip(features.words, words, strict=True)
         ]
-        return cls(
-            centre, median, scale, np.flatnonzero(np.isnan(features.numbers).any(axis=1)), codes, weights, sparse
-        )
+        flags_missing = np.flatnonzero(np.isnan(features.numbers).any(axis=1))
+        return cls(centre, median, scale, flags_missing, codes, weights, sparse, _LINEAR_RANGE)
 
     def numbers(self, features: Features) -> np.ndarray:
         """[row, number]"""
         values = np.where(np.isnan(features.numbers.T), self.median, features.numbers.T)
         with np.errstate(over="ignore"):
             scaled = np.nan_to_num((values - self.centre) / self.scale)
-        near = np.clip(scaled, -_LINEAR_RANGE, _LINEAR_RANGE)
+        near = np.clip(scaled, -self.linear_range, self.linear_range)
         return near + np.sign(scaled) * np.log1p(np.log1p(np.abs(scaled - near)))
 
     def indicators(self, features: Features) -> list[csr_array]:

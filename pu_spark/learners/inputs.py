@@ -13,7 +13,7 @@ from pu_spark.forest.binning import Binned, Binning
 from pu_spark.learners.design import Design
 
 
-@storable
+@storable("preprocessor")
 class Views:
     design: Design
     dense_design: Design
@@ -89,7 +89,7 @@ def against(positive: np.ndarray, negative: np.ndarray) -> np.ndarray:
     return np.column_stack([negative, positive]).astype(float)
 
 
-@storable
+@storable("shifted")
 class Shifted:
     """A two-class classifier with a constant added to its log-odds."""
 

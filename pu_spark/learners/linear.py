@@ -13,7 +13,7 @@ _OWN, _OTHER = 16, 4
 _ABSENT = -1e6  # the margin of a class that no row had
 
 
-@storable
+@storable("linear")
 class Linear:
     coefficients: np.ndarray  # [column, class]
     intercepts: np.ndarray
@@ -51,7 +51,7 @@ def _lengths(inputs: Inputs) -> np.ndarray:
     return np.maximum(np.sqrt((inputs.matrix * inputs.matrix).sum(axis=1)), 1e-12)
 
 
-@storable
+@storable("prototypes")
 class Prototypes:
     direction: np.ndarray  # the positive prototype less the negative, both of unit length
 

@@ -8,7 +8,7 @@ from pu_spark.learners.inputs import Inputs
 _VARIANCE_FLOOR = 1e-4  # numbers arrive with a variance of about 1
 
 
-@storable
+@storable("naive_bayes")
 class NaiveBayes:
     log_priors: np.ndarray
     means: np.ndarray  # [class, number]

@@ -9,7 +9,7 @@ from pu_spark.core.storable import storable
 from pu_spark.learners.inputs import Inputs
 
 
-@storable
+@storable("neighbours")
 class Neighbours:
     points: np.ndarray  # float32 [column, row]
     groups: np.ndarray

@@ -12,13 +12,14 @@ _TREES, _BAG_RATE = 100, 0.5
 _GROWTHS = Growth(graded=True, min_leaf=10), Growth(graded=True, min_leaf=5, extra=True, feature_share=0.5)
 
 
-@storable
+@storable("forest_classifier")
 class ForestClassifier:
     forest: Forest
     share: float  # of class 1 in the bags; it counts as one more tree, so that no row's log-odds are infinite
+    bag_rate: float
 
     def margins(self, inputs: Inputs) -> np.ndarray:
-        barred = Membership.of(inputs.batch.groups, _BAG_RATE) if inputs.learned_from else None
+        barred = Membership.of(inputs.batch.groups, self.bag_rate) if inputs.learned_from else None
         sums, trees = self.forest.positive_votes(inputs.binned, barred)
         return two_classes(np.log((sums + self.share) / (trees - sums + 1 - self.share)))
 
@@ -37,10 +38,10 @@ def forest(inputs: Inputs, weights: np.ndarray, seed: int) -> ForestClassifier:
         rows = np.flatnonzero(membership.in_bag(multiplier[tree]))
         trees.append(_GROWTHS[tree % 2].tree(inputs.binned, labels, rows, stream("tree", seed, tree)))
     share = float(np.clip(weights[:, 1].sum() / totals.sum(), 1e-6, 1 - 1e-6))
-    return ForestClassifier(Forest.of(trees, multiplier, inputs.binned.width, _GROWTHS[0]), share)
+    return ForestClassifier(Forest.of(trees, multiplier, inputs.binned.width, _GROWTHS[0]), share, _BAG_RATE)
 
 
-@storable
+@storable("tree_classifier")
 class TreeClassifier:
     forest: Forest
 

@@ -12,6 +12,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from pu_spark.forest.bags import Membership, multipliers
 from pu_spark.forest.binning import Binned, Binning
+from pu_spark.forest.boosting import NEUTRAL, STEP
 from pu_spark.forest.growing import GRADES
 from pu_spark.forest.trees import Boosting, Forest, Growth
 
@@ -122,7 +123,7 @@ def test_arrays_that_would_read_out_of_bounds_are_refused(column, value):
     nodes = forest.nodes.copy()
     nodes[1, column] = value
     with pytest.raises(ValueError, match="do not describe trees"):
-        Forest(nodes, forest.starts, forest.multipliers, 1, 2, False)
+        Forest(nodes, forest.starts, forest.multipliers, 1, 2, 0)
 
 
 def test_sparse_words_grow_the_same_tree_as_dense_flags():
@@ -141,7 +142,8 @@ def test_boosting_loses_no_more_than_scikit_learns(as_words):
     dense = values.T > 0 if as_words else Binning.fit(values.T).of_numbers(values.T)
     data = binned(dense[:0], dense.T) if as_words else binned(dense)
     start, trees = Boosting(feature_share=1.0).trees(data, labels, np.arange(2000), 1)
-    margins, _ = Forest.of(trees, np.ones(50, np.uint32), 10, Boosting()).boosted_margins(data, None, 50)
+    grades, voted = Forest.of(trees, np.ones(50, np.uint32), 10, Boosting()).grades_by_run(data, None, 1)
+    margins = (grades - NEUTRAL * voted) * STEP
     oracle = GradientBoostingClassifier(n_estimators=50, max_depth=None, max_leaf_nodes=8, random_state=0)
     expected = oracle.fit(dense.T[:2000], labels[:2000]).predict_proba(dense.T[2000:])
     assert log_loss(labels[2000:], expit(start + margins[0, 2000:])) < 1.05 * log_loss(labels[2000:], expected)

@@ -3,6 +3,7 @@
 import dataclasses
 import gzip
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ import pu_spark as pu
 from pu_spark.core.storable import STORABLE
 from pu_spark.methods import METHODS
 from pu_spark.store import model_format
-from tests.formats.write_models import SAMPLES, format_of, results
+from tests.formats.write_models import FITTED, SAMPLES, format_of, results
 
 HERE = Path(__file__).parent
 MODELS = sorted(HERE.glob("models-*/*.model"))
@@ -39,6 +40,11 @@ def differences(model, path):
         for column, values in columns.items()
         if found[frame][column] != [*map(up_to_rounding, values)]
     ]
+
+
+def stored_fit(path):
+    pu.load(path)  # imports every storable class
+    return model_format.loads(path.read_bytes())
 
 
 def classes_in(value):
@@ -75,7 +81,7 @@ def test_every_method_has_a_sample():
 
 
 def test_every_tag_occurs_in_a_sample():
-    sampled = classes_in([model_format.loads(path.read_bytes()) for path in MODELS])
+    sampled = classes_in([stored_fit(path) for path in MODELS])
     assert [tag for tag, cls in STORABLE.items() if cls not in sampled] == []
 
 
@@ -86,13 +92,58 @@ def test_every_earlier_format_has_samples():
 @pytest.mark.parametrize("answer", [False, True])
 @pytest.mark.parametrize("path", UNGUARDED_FILTERS, ids=sample_name)
 def test_the_samples_notice_a_filter_whose_decision_is_switched_off(path, answer, monkeypatch):
-    decision = model_format.loads(path.read_bytes()).model.decision
+    decision = stored_fit(path).model.decision
     monkeypatch.setattr(type(decision), "flags", lambda self, votes: np.full(len(votes.batch), answer))
     assert "scores.is_label_issue" in differences(pu.load(path), path)
 
 
 def test_the_samples_notice_a_guard_that_is_switched_off(monkeypatch):
     path = HERE / "models-1/guarded.model"
-    guard = model_format.loads(path.read_bytes()).model.guard
+    guard = stored_fit(path).model.guard
     monkeypatch.setattr(type(guard), "allows", lambda self, votes: True)
     assert "scores.is_label_issue" in differences(pu.load(path), path)
+
+
+NUMERICAL_PACKAGES = ("core", "features", "forest", "learners", "estimates", "methods")
+# These are not tunable: the format defines them (see `model_format.conventions`), or the width of a machine word.
+FIXED = {"FEATURE", "BIN", "LEFT", "RIGHT", "MISSING", "UNSEEN", "FIRST_LEVEL", "MAX_CLASSES", "PASS_CODES"}
+FIXED |= {"_GAP", "_LETTER", "_UNSPACED", "_CODE_POINTS"}
+
+
+def tunable_constants():
+    """The module, name and value of each numeric constant, wherever it is defined or imported."""
+    prefixes = tuple(f"pu_spark.{package}." for package in NUMERICAL_PACKAGES)
+    modules = [module for name, module in sys.modules.items() if name.startswith(prefixes)]
+    return [
+        (module, name, value)
+        for module in modules
+        for name, value in vars(module).items()
+        if name.isupper() and isinstance(value, int | float) and name not in FIXED
+    ]
+
+
+@pytest.mark.parametrize("path", MODELS, ids=sample_name)
+def test_editing_the_constants_does_not_move_a_stored_model(path, monkeypatch):
+    # Kernels are compiled first, or Numba would keep the edited values in its cache.
+    differences(pu.load(path), path)
+    constants = tunable_constants()
+    assert {"FOLDS", "STEP", "GRADES", "EDGES", "_LINEAR_RANGE"} <= {name for _, name, _ in constants}
+    for module, name, value in constants:
+        # The largest ones are caps, which a small sample feels only when they shrink a long way.
+        monkeypatch.setattr(module, name, 3 if value > 100 else type(value)(value * 0.6))
+    assert differences(pu.load(path), path) == []
+
+
+@pytest.mark.parametrize("name", ["pu_bagging", "two_step", "ipf", "psam"])
+def test_a_model_keeps_the_constants_that_it_was_fitted_with(name, tmp_path, monkeypatch):
+    table = pd.read_parquet(HERE / "models-1/table.parquet")
+    method, keys = SAMPLES[name]
+    edits = {"FOLDS": 3, "EDGES": 20, "WORDS_PER_FOREST": 10, "ROUNDS": 3, "_LINEAR_RANGE": 1.0, "_PRIOR_POSITIVES": 9}
+    with monkeypatch.context() as patch:
+        for module, constant, value in tunable_constants():
+            patch.setattr(module, constant, edits.get(constant, value))
+        model = pu.fit(table[FITTED], method, id="id", **keys)
+        model.save(tmp_path / "model")
+        expected = results(model, table)
+    assert results(pu.load(tmp_path / "model"), table) == expected
+    assert results(pu.fit(table[FITTED], method, id="id", **keys), table) != expected

@@ -36,7 +36,7 @@ def _mean_auc(votes: Votes, voted: np.ndarray) -> list[Metric]:
     return [Metric("auc", *np.average(np.array(figures), axis=0, weights=sizes))] if figures else []
 
 
-@storable
+@storable("noise_model")
 class NoiseModel(Model):
     table: ClassVar[str] = "label_issues"
     outputs: ClassVar[tuple[Output, ...]] = (

@@ -45,7 +45,7 @@ def outvoted(judges: Sequence[Judge], inputs: Inputs, needed: int, against: np.n
     return against >= needed
 
 
-@storable
+@storable("committee")
 class Committee:
     views: Views
     judges: list[Judge]  # beside the forest

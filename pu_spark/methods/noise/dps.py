@@ -10,7 +10,7 @@ from pu_spark.core.contracts import Metric, Source
 from pu_spark.core.storable import storable
 from pu_spark.forest.trees import Growth
 from pu_spark.methods.noise.base import Decision, NoiseFilter
-from pu_spark.methods.noise.thresholds import ROUNDS, drawn_thresholds
+from pu_spark.methods.noise.thresholds import drawn_thresholds
 from pu_spark.methods.noise.votes import BOOTSTRAP_SHARE, Voters, Votes
 
 # A smaller fall than this is sampling noise. Following it along a level stretch would move the window by several
@@ -32,7 +32,7 @@ def _p_log_p(shares: np.ndarray) -> np.ndarray:
     return shares * np.log(np.where(shares > 0, shares, 1))
 
 
-@storable
+@storable("entropy_window")
 class EntropyWindow:
     shares: np.ndarray  # of the rows, in equal bins of confidence
     window: tuple[float, float]
@@ -82,23 +82,24 @@ class DPS(NoiseFilter):
         return EntropyWindow.fit(votes.confidence, votes.batch.weights, self.bins, self.width, source.seed)
 
 
-def _from_all_trees(votes: Votes) -> np.ndarray:
+def _from_all_trees(votes: Votes, bag_share: float) -> np.ndarray:
     """A full tree repeats the label of a row in its bag. Counting that in treats unsampled rows like sampled ones."""
-    return BOOTSTRAP_SHARE + (1 - BOOTSTRAP_SHARE) * votes.confidence
+    return bag_share + (1 - bag_share) * votes.confidence
 
 
-@storable
+@storable("refitted_forests")
 class Contradicted:
     entropy: EntropyWindow
     forests: list[Voters]  # for each threshold, grown on the rows above it
+    bag_share: float  # of the rows, that each tree's bag holds
 
     def flags(self, votes: Votes) -> np.ndarray:
         """A forest never contradicts a row that it kept, as most of its trees hold that row."""
         against = np.zeros(len(votes.batch), int)
         for threshold, voters in zip(self.entropy.thresholds, self.forests, strict=True):
-            dropped = _from_all_trees(votes) <= threshold
+            dropped = _from_all_trees(votes, self.bag_share) <= threshold
             against[dropped] += voters.votes(votes.batch.take(dropped)).margin > 0
-        return against > ROUNDS / 2
+        return against > len(self.forests) / 2
 
     def metrics(self) -> list[Metric]:
         return self.entropy.metrics()
@@ -116,8 +117,10 @@ class DPSPaper(DPS):
     """Protect hard and rare classes from being flagged as noise."""
 
     def decide(self, source: Source, votes: Votes) -> Decision:
-        confidence, growths = _from_all_trees(votes), [Growth(len(source.classes))] * max(self.trees // 10, 10)
+        confidence = _from_all_trees(votes, BOOTSTRAP_SHARE)
+        growths = [Growth(len(source.classes))] * max(self.trees // 10, 10)
         entropy = EntropyWindow.fit(confidence, votes.batch.weights, self.bins, self.width, source.seed)
         # A threshold above every row would leave nothing to learn from.
         kept = [(confidence > threshold) | (confidence == confidence.max()) for threshold in entropy.thresholds]
-        return Contradicted(entropy, Voters.on_subsets(source, votes.batch, kept, growths, self.bag_rows))
+        forests = Voters.on_subsets(source, votes.batch, kept, growths, self.bag_rows)
+        return Contradicted(entropy, forests, BOOTSTRAP_SHARE)

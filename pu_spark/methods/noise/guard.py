@@ -15,7 +15,7 @@ _LEAST_STANDING = 0.4
 _LEAST_PRECISION, _MOST_SEPARATION = 0.5, 0.58
 
 
-@storable
+@storable("guard")
 class Guard:
     typical: np.ndarray  # each class's mean share of the vote among the rows that carry its label
     judged: np.ndarray  # for each class, whether its rows may be flagged at all

@@ -29,7 +29,7 @@ class Round(Protocol):
 RoundFitter = Callable[[Inputs, np.ndarray, int, int], Round]
 
 
-@storable
+@storable("rounds")
 class Rounds:
     views: Views
     rounds: list[Round]
@@ -70,14 +70,15 @@ class _Iterative(NoiseFilter):
         return Rounds(inputs.views, rounds)
 
 
-@storable
+@storable("partition_round")
 class Partitions:
     trees: list[Classifier]
 
     def removes(self, inputs: Inputs) -> np.ndarray:
         """The tree of a row's own partition counts as right, so that unsampled rows are judged like sampled ones."""
         wrong = np.column_stack([each.margins(inputs).argmax(axis=1) != inputs.batch.labels for each in self.trees])
-        return (wrong & (folds(inputs.batch.groups)[:, None] != np.arange(FOLDS))).sum(axis=1) > FOLDS / 2
+        wrong[np.arange(len(inputs)), folds(inputs.batch.groups, len(self.trees))] = False
+        return wrong.sum(axis=1) > len(self.trees) / 2
 
 
 def _partition_round(inputs: Inputs, kept: np.ndarray, classes: int, seed: int) -> Round:
@@ -95,16 +96,17 @@ class IPF(_Iterative):
     fit_round: ClassVar[RoundFitter] = _partition_round
 
 
-@storable
+@storable("fusion_round")
 class Fusion:
     judges: list[Judge]
     neighbours: Neighbours
     say: np.ndarray  # of each neighbour: how clean its own surroundings are, and how far it can be trusted
+    neighbour_count: int
 
     def removes(self, inputs: Inputs) -> np.ndarray:
         """A suspect goes when its noise score is above 0: neighbours of other classes outweigh those of its own."""
         removed = outvoted(self.judges, inputs, 2)
-        near, _ = self.neighbours.nearest(inputs.take(removed), _NEIGHBOURS)
+        near, _ = self.neighbours.nearest(inputs.take(removed), self.neighbour_count)
         sides = np.where(self.neighbours.labels[near] == inputs.batch.labels[removed, None], -1, 1)
         removed[removed] = (np.append(self.say, 0)[near] * sides).sum(axis=1) > 0
         return removed
@@ -123,7 +125,7 @@ def _fusion_round(inputs: Inputs, kept: np.ndarray, classes: int, seed: int) -> 
     suspect_neighbours = np.append(suspect, False)[near].sum(axis=1)
     clean = (_NEIGHBOURS + np.where(suspect, 1, -1) * (suspect_neighbours - _NEIGHBOURS)) / (2 * _NEIGHBOURS)
     times_near_a_suspect = np.bincount(near[suspect].ravel() + 1, minlength=len(current) + 1)[1:]
-    return Fusion(judges, neighbours, clean / np.sqrt(1 + times_near_a_suspect**2))
+    return Fusion(judges, neighbours, clean / np.sqrt(1 + times_near_a_suspect**2), _NEIGHBOURS)
 
 
 class INFFC(_Iterative):

@@ -22,7 +22,7 @@ def _chances(classifier: Classifier, inputs: Inputs) -> np.ndarray:
     return odds / odds.sum(axis=1, keepdims=True)
 
 
-@storable
+@storable("blended_voter")
 class Blend:
     voters: Voters
     views: Views
@@ -39,7 +39,7 @@ class Blend:
         return self.mixed(self.voters.votes(batch), _chances(self.linear, Inputs(self.views, batch)))
 
 
-@storable
+@storable("widest_margins")
 class WidestMargins:
     least_margin: np.ndarray  # for each class that can win the vote
     noise_rate: float

@@ -21,7 +21,7 @@ def drawn_thresholds(window: tuple[float, float], seed: int) -> np.ndarray:
     return np.sort(lower + (upper - lower) * uniform(np.arange(ROUNDS, dtype=np.uint64), "threshold", seed))
 
 
-@storable
+@storable("confidence_threshold")
 class AtMost:
     confidence: float
 
@@ -29,11 +29,13 @@ class AtMost:
         return votes.confidence <= self.confidence
 
 
-@storable
+@storable("random_drops")
 class MostlyDropped:
+    rounds: int
+
     def flags(self, votes: Votes) -> np.ndarray:
-        dropped = [uniform(votes.batch.keys, "psam", round_) >= votes.confidence for round_ in range(ROUNDS)]
-        return np.sum(dropped, axis=0) > ROUNDS / 2
+        dropped = [uniform(votes.batch.keys, "psam", round_) >= votes.confidence for round_ in range(self.rounds)]
+        return np.sum(dropped, axis=0) > self.rounds / 2
 
 
 class RFVote(NoiseFilter):
@@ -63,7 +65,7 @@ class PSAM(NoiseFilter):
     name: ClassVar[str] = "psam"
 
     def decide(self, source: Source, votes: Votes) -> Decision:
-        return MostlyDropped()
+        return MostlyDropped(ROUNDS)
 
 
 class LPS(NoiseFilter):

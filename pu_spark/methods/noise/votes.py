@@ -62,7 +62,7 @@ class Electorate(Protocol):
     def votes(self, batch: Batch) -> Votes: ...
 
 
-@storable
+@storable("forest_voter")
 class Voters:
     binning: Binning
     forest: Forest

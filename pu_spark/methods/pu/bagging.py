@@ -16,19 +16,19 @@ from pu_spark.methods.pu.fold_bags import FoldBags
 from pu_spark.methods.pu.members import ClassifierMembers, Members, TreeMembers
 
 
-@storable
+@storable("out_of_bag_mean")
 class OutOfBagMean:
     bags: FoldBags
     members: Members
 
     def rank(self, batch: Batch) -> Ranking:
-        sums, weights = np.zeros((2, FOLDS, len(batch)))
+        sums, weights = np.zeros((2, self.bags.fold_count, len(batch)))
         voters = np.zeros(len(batch), np.int32)
         for votes in self.members.votes(batch, self.bags.scoring(batch.groups)):
             sums[votes.fold] += votes.weight * votes.scores
             weights[votes.fold] += votes.weight * votes.voters
             voters += votes.voters
-        own = folds(batch.groups), np.arange(len(batch))
+        own = folds(batch.groups, self.bags.fold_count), np.arange(len(batch))
         with np.errstate(invalid="ignore"):
             return Ranking(sums.sum(axis=0) / weights.sum(axis=0), voters, sums[own] / weights[own])
 

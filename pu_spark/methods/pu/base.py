@@ -48,7 +48,7 @@ def rank_sample(ranker: Ranker, sample: Batch) -> Ranking:
     )
 
 
-@storable
+@storable("pu_model")
 class PUModel(Model):
     table: ClassVar[str] = "scores"
     outputs: ClassVar[tuple[Output, ...]] = (

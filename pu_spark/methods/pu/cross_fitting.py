@@ -38,7 +38,7 @@ def held_out_ranking(scores: np.ndarray, reliable_negative: np.ndarray | None = 
     return Ranking(scores, np.ones(len(scores), np.int32), scores, reliable_negative)
 
 
-@storable
+@storable("cross_fitted")
 class CrossFitted:
     """Scores are log-odds, or margins."""
 

@@ -18,7 +18,7 @@ MAX_BAG_UNLABELED = 40_000
 _MAX_UNLABELED_RATE = 0.5
 
 
-@storable
+@storable("fold_bags")
 class FoldBags:
     groups: np.ndarray  # of the sampled rows, sorted
     has_positive: np.ndarray  # for each of `groups`
@@ -34,9 +34,14 @@ class FoldBags:
         groups = np.unique(sample.groups)
         return cls(groups, np.isin(groups, sample.groups[sample.labels == 1]), rates)
 
+    @property
+    def fold_count(self) -> int:
+        return len(self.rates)
+
     def training(self, sample: Batch, fold: int) -> Membership:
         """Which sampled rows the bags that leave out `fold` learn from."""
-        return Membership.of(sample.groups, np.where(folds(sample.groups) == fold, 0, self.rates[fold][sample.labels]))
+        held_out = folds(sample.groups, self.fold_count) == fold
+        return Membership.of(sample.groups, np.where(held_out, 0, self.rates[fold][sample.labels]))
 
     @cached_property
     def _index(self) -> pd.Index:
@@ -46,10 +51,11 @@ class FoldBags:
 
     def scoring(self, groups: np.ndarray) -> list[Membership]:
         """For each fold's bags, which may not vote on a row. It depends on the labels at fitting, not today's."""
-        found, own_fold = self._index.get_indexer(groups), folds(groups)
+        found = self._index.get_indexer(groups)
+        own_fold = folds(groups, self.fold_count)
         known = self.has_positive[found]
         everyone = Membership.of(groups, 0.0)
         return [
             everyone.at(np.where((found < 0) | (own_fold == fold), 0, np.where(known, 1, self.rates[fold, 0])))
-            for fold in range(FOLDS)
+            for fold in range(self.fold_count)
         ]

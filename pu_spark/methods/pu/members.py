@@ -11,6 +11,7 @@ from pu_spark.core.draws import FOLDS, stream
 from pu_spark.core.storable import storable
 from pu_spark.forest.bags import Membership, multipliers
 from pu_spark.forest.binning import Binned, Binning
+from pu_spark.forest.boosting import NEUTRAL, STEP
 from pu_spark.forest.trees import Boosting, Forest, Growth
 from pu_spark.learners import scikit
 from pu_spark.learners.design import Design
@@ -35,17 +36,21 @@ class Members(Protocol):
     def votes(self, batch: Batch, barred: Sequence[Membership]) -> Iterator[Votes]: ...
 
 
-@storable
+@storable("boosted_bags")
 class BoostedBags:
     forest: Forest  # each bag's run of trees, one after another
     start_margins: np.ndarray
+    neutral_grade: int  # of a leaf that adds nothing to the log-odds
+    grade_step: float  # what each grade above that adds
 
     def votes(self, binned: Binned, barred: Membership) -> tuple[np.ndarray, np.ndarray]:
-        margins, voted = self.forest.boosted_margins(binned, barred, len(self.forest) // len(self.start_margins))
-        return (voted / (1 + np.exp(-self.start_margins[:, None] - margins))).sum(axis=0), voted.sum(axis=0)
+        grades, trees = self.forest.grades_by_run(binned, barred, len(self.start_margins))
+        margins = self.start_margins[:, None] + (grades - self.neutral_grade * trees) * self.grade_step
+        voted = trees > 0
+        return (voted / (1 + np.exp(-margins))).sum(axis=0), voted.sum(axis=0)
 
 
-@storable
+@storable("tree_members")
 class TreeMembers:
     binning: Binning
     category_rates: CategoryRates
@@ -86,7 +91,7 @@ class TreeMembers:
             start_margins, runs = zip(*(grown[bag] for bag in own), strict=True)
             trees = [tree for run in runs for tree in run]
             forest = Forest.of(trees, multiplier[own].repeat(len(runs[0])), width, growths[own[0]])
-            return BoostedBags(forest, np.array(start_margins))
+            return BoostedBags(forest, np.array(start_margins), NEUTRAL, STEP)
 
         return cls(binning, rates, [*map(forest_of, range(FOLDS))], [*map(boosted_of, range(FOLDS))], BOOSTED_WEIGHT)
 
@@ -100,7 +105,7 @@ class TreeMembers:
                 yield Votes(fold, *boosted.votes(binned, barred[fold]), self.boosted_weight)
 
 
-@storable
+@storable("scikit_members")
 class ClassifierMembers:
     design: Design
     classifiers: list[Any]  # None for a bag that drew only one class
@@ -124,5 +129,6 @@ class ClassifierMembers:
         matrix = self.design.matrix(batch.features)
         for bag, classifier in enumerate(self.classifiers):
             if classifier is not None and len(batch):
-                out_of_bag = ~barred[bag % FOLDS].in_bag(self.multipliers[bag])
-                yield Votes(bag % FOLDS, np.where(out_of_bag, scikit.positive_score(classifier, matrix), 0), out_of_bag)
+                fold = bag % len(barred)
+                out_of_bag = ~barred[fold].in_bag(self.multipliers[bag])
+                yield Votes(fold, np.where(out_of_bag, scikit.positive_score(classifier, matrix), 0), out_of_bag)

@@ -55,7 +55,7 @@ class Naive(PUMethod):
         return CrossFitted.of(source, sample, fit)
 
 
-@storable
+@storable("nearness")
 class Nearness:
     neighbours: Neighbours
     count: int
@@ -127,7 +127,7 @@ def _stated_label_frequency(source: Source, sample: Batch) -> float | None:
     return None if prior is None else label_frequency_of(prior, sample.labeled_share)
 
 
-@storable
+@storable("elkan_noto")
 class DividedByLabelFrequency:
     g: CrossFitted
     label_frequency: float

@@ -23,7 +23,7 @@ _MISSING = "(missing)"
 _LEAST_RELIABLE_SHARE = 0.25
 
 
-@storable
+@storable("ranges")
 class Ranges:
     """Cuts each number at values that it really takes. Its features are: missing, then each range up to a cut."""
 
@@ -78,7 +78,7 @@ def _spelled(value: float, part: str) -> str:
     return repr(value).removesuffix(".0")
 
 
-@storable
+@storable("positive_features")
 class PositiveFeatures:
     """As a classifier, it calls a row negative when the row holds no positive feature."""
 
@@ -92,7 +92,7 @@ class PositiveFeatures:
         return two_classes(np.where(evidence > 0, evidence, -1))
 
 
-@storable
+@storable("feature_counts")
 class FeatureCounts:
     layout: Layout
     ranges: Ranges

@@ -20,7 +20,7 @@ class Candidate(NamedTuple):
     flagged: float  # the share of U
 
 
-@storable
+@storable("weighted_vote")
 class WeightedVote:
     classifiers: list[Classifier]
     weights: np.ndarray

@@ -44,14 +44,14 @@ class _Outcome(NamedTuple):
     rounds: int
 
 
-@storable
+@storable("found_features")
 class FoundFeatures:
     counts: FeatureCounts
     positive: PositiveFeatures
     min_lift: float
 
 
-@storable
+@storable("two_step")
 class TwoSteps:
     views: Views
     finders: list[Classifier]  # by fold
@@ -61,7 +61,7 @@ class TwoSteps:
 
     def rank(self, batch: Batch) -> Ranking:
         scores, negative = np.empty(len(batch)), np.empty(len(batch), bool)
-        for fold, rows, inputs in split_by_fold(Inputs(self.views, batch)):
+        for fold, rows, inputs in split_by_fold(Inputs(self.views, batch), len(self.classifiers)):
             scores[rows] = log_odds(self.classifiers[fold], inputs)
             negative[rows] = log_odds(self.finders[fold], inputs) < 0
         return held_out_ranking(scores, negative)

@@ -1,0 +1,116 @@
+"""Brings the JSON of an older model file up to today's format, before any object is built.
+
+To add a format, write a function from the last format's document to the new one's, and append it to `UPGRADES`.
+A step describes files that already exist, so it uses literals, imports nothing of the package, and never changes.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+Json = dict[str, Any]
+
+# Format 1 named each part by its class.
+_TAGS_OF_FORMAT_1 = {
+    "Fit": "fit",
+    "Roles": "roles",
+    "Levels": "levels",
+    "Layout": "layout",
+    "Column": "column",
+    "Encoder": "encoder",
+    "Calibration": "calibration",
+    "Percentiles": "percentiles",
+    "Binning": "binning",
+    "Forest": "forest",
+    "ByFold": "by_fold",
+    "Design": "design",
+    "Views": "preprocessor",
+    "Shifted": "shifted",
+    "Linear": "linear",
+    "Prototypes": "prototypes",
+    "NaiveBayes": "naive_bayes",
+    "Neighbours": "neighbours",
+    "ForestClassifier": "forest_classifier",
+    "TreeClassifier": "tree_classifier",
+    "PUModel": "pu_model",
+    "OutOfBagMean": "out_of_bag_mean",
+    "FoldBags": "fold_bags",
+    "CategoryRates": "category_rates",
+    "BoostedBags": "boosted_bags",
+    "TreeMembers": "tree_members",
+    "ClassifierMembers": "scikit_members",
+    "CrossFitted": "cross_fitted",
+    "Nearness": "nearness",
+    "DividedByLabelFrequency": "elkan_noto",
+    "Ranges": "ranges",
+    "PositiveFeatures": "positive_features",
+    "FeatureCounts": "feature_counts",
+    "FoundFeatures": "found_features",
+    "WeightedVote": "weighted_vote",
+    "TwoSteps": "two_step",
+    "NoiseModel": "noise_model",
+    "Guard": "guard",
+    "Voters": "forest_voter",
+    "Blend": "blended_voter",
+    "WidestMargins": "widest_margins",
+    "AtMost": "confidence_threshold",
+    "MostlyDropped": "random_drops",
+    "EntropyWindow": "entropy_window",
+    "Contradicted": "refitted_forests",
+    "Committee": "committee",
+    "Rounds": "rounds",
+    "Partitions": "partition_round",
+    "Fusion": "fusion_round",
+}
+# Format 1 left these in the code. By tag.
+_CONSTANTS_OF_FORMAT_1: dict[str, Json] = {
+    "binning": {"max_words": 5000},
+    "boosted_bags": {"neutral_grade": 8, "grade_step": 0.02},
+    "category_rates": {"prior_positives": 1.0},
+    "design": {"linear_range": 4.0},
+    "forest_classifier": {"bag_rate": 0.5},
+    "fusion_round": {"neighbour_count": 5},
+    "random_drops": {"rounds": 11},
+    "refitted_forests": {"bag_share": 0.6321205588285577},
+}
+_CONVENTIONS_OF_FORMAT_1 = {
+    "fold hash": [602753, 250503, 234914],
+    "bag hash": [0, 2, 5, 9, 10, 11, 13, 15, 16, 19, 20, 21, 22],
+    "node columns": [0, 1, 2, 3],
+    "category codes": [0, 1, 2],
+    "unspaced scripts": "E00-FFF 1000-109F 1780-17FF 3005-3007 3040-30FF 3400-9FFF F900-FAFF 20000-3FFFF",
+}
+
+
+def _from_format_1(model: Json) -> Json:
+    def upgraded(part: Json) -> Json:
+        tag = _TAGS_OF_FORMAT_1[part["class"]]
+        fields = part["fields"] | _CONSTANTS_OF_FORMAT_1.get(tag, {})
+        if tag == "forest":
+            fields["grades"] = 32 if fields.pop("graded") else 0
+        return {"tag": tag, "fields": fields}
+
+    return {"conventions": _CONVENTIONS_OF_FORMAT_1, "model": _map_parts(model, upgraded)}
+
+
+UPGRADES = [_from_format_1]
+
+
+def upgrade(document: Json, version: int) -> Json:
+    """The document of a file in format `version`, as today's format would have it."""
+    for step in UPGRADES[version - 1 :]:
+        document = step(document)
+    return document
+
+
+def _map_parts(node: Any, change: Callable[[Json], Json]) -> Any:
+    """A copy of `node` with `change` applied to each stored part, innermost first."""
+    match node:
+        case list():
+            return [_map_parts(item, change) for item in node]
+        case {"tuple": items}:
+            return {"tuple": _map_parts(items, change)}
+        case {"mapping": dict(items)}:
+            return {"mapping": {key: _map_parts(item, change) for key, item in items.items()}}
+        case {"fields": dict(fields)}:
+            return change(node | {"fields": {key: _map_parts(item, change) for key, item in fields.items()}})
+    return node
