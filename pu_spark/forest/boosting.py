@@ -87,11 +87,11 @@ def boost(
     for _ in range(rounds):
         shuffle_first(features, len(tried), state)
         for row in range(size):
-            chance = odds[row] / (1 + odds[row])
+            probability = odds[row] / (1 + odds[row])
             entries[row], slopes[row, _GRADIENT], slopes[row, _HESSIAN] = (
                 row << 8,
-                labels[row] - chance,
-                chance * (1 - chance),
+                labels[row] - probability,
+                probability * (1 - probability),
             )
         nodes = np.full((leaves, 4), -1, np.int32)
         nodes[0, BIN] = 0

@@ -18,7 +18,7 @@ MAX_CLASSES = 255
 
 
 @dataclass(frozen=True)
-class Growth:
+class TreeSettings:
     """How a tree is grown. An extra tree tries one random cut for each feature, a random tree every cut."""
 
     classes: int = 2
@@ -44,7 +44,7 @@ class Growth:
 
 
 @dataclass(frozen=True)
-class Boosting:
+class BoostingSettings:
     """How a run of boosted trees is grown."""
 
     classes: ClassVar[int] = 2
@@ -93,10 +93,12 @@ class Forest:
             raise ValueError("the forest's arrays do not describe trees")
 
     @classmethod
-    def of(cls, trees: Sequence[np.ndarray], multipliers: np.ndarray, width: int, growth: Growth | Boosting) -> Self:
+    def of(
+        cls, trees: Sequence[np.ndarray], multipliers: np.ndarray, width: int, settings: TreeSettings | BoostingSettings
+    ) -> Self:
         starts = np.cumsum([0, *map(len, trees)])
-        grades = GRADES if growth.graded else 0
-        return cls(np.concatenate(trees), starts, multipliers, width, growth.classes, grades)
+        grades = GRADES if settings.graded else 0
+        return cls(np.concatenate(trees), starts, multipliers, width, settings.classes, grades)
 
     def __len__(self) -> int:
         return len(self.multipliers)

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from pu_spark.learners import linear, naive_bayes, trees
-from pu_spark.learners.inputs import Learner
+from pu_spark.learners.base import Learner
 
 LearnerName = Literal["naive_bayes", "svm", "logistic", "forest", "rocchio"]
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from pu_spark.core.storable import storable
 from pu_spark.learners import scikit
-from pu_spark.learners.inputs import Inputs, two_classes
+from pu_spark.learners.base import LearnerData, two_classes
 
 # Buckley's weights for a class's own mean and for the other's, as Li and Liu (2003) use them.
 _OWN, _OTHER = 16, 4
@@ -18,50 +18,50 @@ class Linear:
     coefficients: np.ndarray  # [column, class]
     intercepts: np.ndarray
 
-    def margins(self, inputs: Inputs) -> np.ndarray:
-        return inputs.matrix @ self.coefficients + self.intercepts
+    def margins(self, data: LearnerData) -> np.ndarray:
+        return data.matrix @ self.coefficients + self.intercepts
 
 
-def _fitted(estimator: Any, inputs: Inputs, weights: np.ndarray, seed: int) -> Linear:
+def _fitted(estimator: Any, data: LearnerData, weights: np.ndarray, seed: int) -> Linear:
     """A row with weight in two classes enters twice."""
     rows, labels = np.nonzero(weights)
     present = np.unique(labels)
-    coefficients, intercepts = np.zeros((inputs.matrix.shape[1], weights.shape[1])), np.full(weights.shape[1], _ABSENT)
+    coefficients, intercepts = np.zeros((data.matrix.shape[1], weights.shape[1])), np.full(weights.shape[1], _ABSENT)
     intercepts[present] = 0
     if len(present) > 1:
-        fitted = scikit.fit(estimator, inputs.matrix[rows], labels, seed, weights[rows, labels])
+        fitted = scikit.fit(estimator, data.matrix[rows], labels, seed, weights[rows, labels])
         learned = present[-len(fitted.coef_) :]
         coefficients[:, learned], intercepts[learned] = fitted.coef_.T, fitted.intercept_
     return Linear(coefficients, intercepts)
 
 
-def logistic(inputs: Inputs, weights: np.ndarray, seed: int) -> Linear:
+def logistic(data: LearnerData, weights: np.ndarray, seed: int) -> Linear:
     from sklearn.linear_model import LogisticRegression
 
-    return _fitted(LogisticRegression(max_iter=1000), inputs, weights, seed)
+    return _fitted(LogisticRegression(max_iter=1000), data, weights, seed)
 
 
-def svm(inputs: Inputs, weights: np.ndarray, seed: int) -> Linear:
+def svm(data: LearnerData, weights: np.ndarray, seed: int) -> Linear:
     from sklearn.svm import LinearSVC
 
-    return _fitted(LinearSVC(dual=False, tol=1e-3), inputs, weights, seed)
+    return _fitted(LinearSVC(dual=False, tol=1e-3), data, weights, seed)
 
 
-def _lengths(inputs: Inputs) -> np.ndarray:
-    return np.maximum(np.sqrt((inputs.matrix * inputs.matrix).sum(axis=1)), 1e-12)
+def _lengths(data: LearnerData) -> np.ndarray:
+    return np.maximum(np.sqrt((data.matrix * data.matrix).sum(axis=1)), 1e-12)
 
 
 @storable("prototypes")
 class Prototypes:
     direction: np.ndarray  # the positive prototype less the negative, both of unit length
 
-    def margins(self, inputs: Inputs) -> np.ndarray:
+    def margins(self, data: LearnerData) -> np.ndarray:
         """The difference of the two cosines."""
-        return two_classes(inputs.matrix @ self.direction / _lengths(inputs))
+        return two_classes(data.matrix @ self.direction / _lengths(data))
 
 
-def rocchio(inputs: Inputs, weights: np.ndarray, seed: int) -> Prototypes:
-    means = (inputs.matrix.T @ (weights / _lengths(inputs)[:, None])) / np.maximum(weights.sum(axis=0), 1e-12)
+def rocchio(data: LearnerData, weights: np.ndarray, seed: int) -> Prototypes:
+    means = (data.matrix.T @ (weights / _lengths(data)[:, None])) / np.maximum(weights.sum(axis=0), 1e-12)
     prototypes = _OWN * means - _OTHER * means[:, ::-1]
     negative, positive = (prototypes / np.maximum(np.linalg.norm(prototypes, axis=0), 1e-12)).T
     return Prototypes(positive - negative)

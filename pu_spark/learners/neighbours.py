@@ -6,7 +6,7 @@ import numpy as np
 
 from pu_spark.core.jit import kernel
 from pu_spark.core.storable import storable
-from pu_spark.learners.inputs import Inputs
+from pu_spark.learners.base import LearnerData
 
 
 @storable("neighbours")
@@ -16,18 +16,18 @@ class Neighbours:
     labels: np.ndarray
 
     @classmethod
-    def of(cls, inputs: Inputs, rows: np.ndarray) -> Self:
-        return cls(np.ascontiguousarray(inputs.points[rows].T), inputs.batch.groups[rows], inputs.batch.labels[rows])
+    def of(cls, data: LearnerData, rows: np.ndarray) -> Self:
+        return cls(np.ascontiguousarray(data.points[rows].T), data.batch.groups[rows], data.batch.labels[rows])
 
-    def nearest(self, inputs: Inputs, count: int) -> tuple[np.ndarray, np.ndarray]:
+    def nearest(self, data: LearnerData, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Positions and squared distances as [row, rank]. Where too few rows qualify, -1 and infinity."""
-        if self.points.shape != (inputs.points.shape[1], len(self.groups)):
+        if self.points.shape != (data.points.shape[1], len(self.groups)):
             raise ValueError("the stored neighbours do not fit these features")
-        return _nearest(inputs.points, inputs.batch.groups, self.points, self.groups, count)
+        return _nearest(data.points, data.batch.groups, self.points, self.groups, count)
 
-    def predict(self, inputs: Inputs) -> np.ndarray:
+    def predict(self, data: LearnerData) -> np.ndarray:
         """The class of most of the three nearest rows, or of the nearest when all differ."""
-        first, second, third = np.append(self.labels, -1)[self.nearest(inputs, 3)[0]].T
+        first, second, third = np.append(self.labels, -1)[self.nearest(data, 3)[0]].T
         return np.where((second == third) & (second >= 0), second, first)
 
 

@@ -49,7 +49,7 @@ def describe(estimator: Any) -> Any:
     return {"name": type(estimator).__name__, **{key: plain(value) for key, value in parameters.items()}}
 
 
-Classifier = Annotated[Any, BeforeValidator(classifier), PlainSerializer(describe)]
+ScikitClassifier = Annotated[Any, BeforeValidator(classifier), PlainSerializer(describe)]
 
 
 def accepts_sparse(estimator: Any) -> bool:

@@ -61,6 +61,7 @@ _TAGS_OF_FORMAT_1 = {
     "Partitions": "partition_round",
     "Fusion": "fusion_round",
 }
+_RENAMED_FIELDS_OF_FORMAT_1 = {"views": "preprocessor", "voters": "voter", "say": "weights"}
 # Format 1 left these in the code. By tag.
 _CONSTANTS_OF_FORMAT_1: dict[str, Json] = {
     "binning": {"max_words": 5000},
@@ -84,7 +85,8 @@ _CONVENTIONS_OF_FORMAT_1 = {
 def _from_format_1(model: Json) -> Json:
     def upgraded(part: Json) -> Json:
         tag = _TAGS_OF_FORMAT_1[part["class"]]
-        fields = part["fields"] | _CONSTANTS_OF_FORMAT_1.get(tag, {})
+        fields = {_RENAMED_FIELDS_OF_FORMAT_1.get(name, name): value for name, value in part["fields"].items()}
+        fields |= _CONSTANTS_OF_FORMAT_1.get(tag, {})
         if tag == "forest":
             fields["grades"] = 32 if fields.pop("graded") else 0
         return {"tag": tag, "fields": fields}

@@ -14,7 +14,7 @@ from pu_spark.forest.bags import Membership, multipliers
 from pu_spark.forest.binning import Binned, Binning
 from pu_spark.forest.boosting import NEUTRAL, STEP
 from pu_spark.forest.growing import GRADES
-from pu_spark.forest.trees import Boosting, Forest, Growth
+from pu_spark.forest.trees import BoostingSettings, Forest, TreeSettings
 
 
 def binned(dense, words=None):
@@ -30,9 +30,9 @@ def walk(nodes, row):
     return ~node
 
 
-def grown(growth, data, labels, trees):
-    nodes = [growth.tree(data, labels, np.arange(len(labels)), seed * 7919 + 1) for seed in range(trees)]
-    return nodes, Forest.of(nodes, multipliers(np.arange(trees), 0), data.width, growth)
+def grown(settings, data, labels, trees):
+    nodes = [settings.tree(data, labels, np.arange(len(labels)), seed * 7919 + 1) for seed in range(trees)]
+    return nodes, Forest.of(nodes, multipliers(np.arange(trees), 0), data.width, settings)
 
 
 @given(
@@ -51,7 +51,7 @@ def test_votes_equal_a_plain_walk(seed, rows, classes, bins, extra, graded, rate
         (random.integers(bins, size=(3, size)), random.random((size, 4)) < 0.2) for size in (min(rows, 200), rows)
     )
     labels = random.integers(classes, size=len(train[1]))
-    trees, forest = grown(Growth(classes, graded, 1 + graded, extra), binned(*train), labels, 3)
+    trees, forest = grown(TreeSettings(classes, graded, 1 + graded, extra), binned(*train), labels, 3)
     membership = Membership.of(random.integers(2**63, size=rows).astype(np.uint64), rate)
     codes = np.array([[walk(nodes, row) for row in np.hstack([test[0].T, test[1]])] for nodes in trees])
     out = np.array([~membership.in_bag(multiplier) for multiplier in forest.multipliers])
@@ -68,7 +68,7 @@ def test_votes_equal_a_plain_walk(seed, rows, classes, bins, extra, graded, rate
 def test_a_tree_on_all_features_splits_its_rows_as_scikit_learn_does(classes):
     values, labels = make_classification(4000, 6, n_informative=4, n_classes=classes, random_state=1)
     dense = Binning.fit(values.T).of_numbers(values.T)
-    _, forest = grown(Growth(classes, min_leaf=201, feature_share=1), binned(dense), labels, 1)
+    _, forest = grown(TreeSettings(classes, min_leaf=201, feature_share=1), binned(dense), labels, 1)
     oracle = DecisionTreeClassifier(min_samples_leaf=201).fit(dense.T, labels)
     assert len(forest.nodes) == oracle.get_n_leaves()
     assert (forest.class_votes(binned(dense)).argmax(axis=1) == oracle.predict(dense.T)).all()
@@ -78,7 +78,7 @@ def test_a_tree_on_all_features_splits_its_rows_as_scikit_learn_does(classes):
 def test_a_forest_is_as_accurate_as_scikit_learns(extra, oracle):
     values, labels = make_classification(5000, 12, n_informative=6, n_classes=3, random_state=2)
     dense = Binning.fit(values.T[:, :2000]).of_numbers(values.T)
-    _, forest = grown(Growth(3, extra=extra), binned(dense[:, :2000]), labels[:2000], 80)
+    _, forest = grown(TreeSettings(3, extra=extra), binned(dense[:, :2000]), labels[:2000], 80)
     ours = (forest.class_votes(binned(dense[:, 2000:])).argmax(axis=1) == labels[2000:]).mean()
     theirs = oracle(80, bootstrap=False, random_state=0).fit(values[:2000], labels[:2000])
     assert ours > theirs.score(values[2000:], labels[2000:]) - 0.015
@@ -86,7 +86,7 @@ def test_a_forest_is_as_accurate_as_scikit_learns(extra, oracle):
 
 def test_graded_leaves_are_unbiased():
     labels = (np.arange(1000) < 7).astype(int)
-    _, forest = grown(Growth(graded=True), binned(np.zeros((1, 1000))), labels, 2000)
+    _, forest = grown(TreeSettings(graded=True), binned(np.zeros((1, 1000))), labels, 2000)
     sums, voters = forest.positive_votes(binned(np.zeros((1, 1))))
     assert sums[0] / voters[0] == pytest.approx(0.007, abs=0.001)
 
@@ -119,7 +119,7 @@ def test_bags_hold_their_share_and_overlap_by_chance():
 
 @pytest.mark.parametrize(("column", "value"), [(0, 99), (1, 256), (2, 0), (2, 10**6), (3, -50)])
 def test_arrays_that_would_read_out_of_bounds_are_refused(column, value):
-    _, forest = grown(Growth(), binned(np.array([[0, 1, 2, 3]])), np.array([0, 1, 0, 1]), 1)
+    _, forest = grown(TreeSettings(), binned(np.array([[0, 1, 2, 3]])), np.array([0, 1, 0, 1]), 1)
     nodes = forest.nodes.copy()
     nodes[1, column] = value
     with pytest.raises(ValueError, match="do not describe trees"):
@@ -131,7 +131,8 @@ def test_sparse_words_grow_the_same_tree_as_dense_flags():
     numbers, words = random.integers(9, size=(2, 500)), random.random((500, 30)) < 0.1
     labels = random.integers(3, size=500)
     sparse, dense = (
-        grown(Growth(3), data, labels, 2)[1] for data in (binned(numbers, words), binned(np.vstack([numbers, words.T])))
+        grown(TreeSettings(3), data, labels, 2)[1]
+        for data in (binned(numbers, words), binned(np.vstack([numbers, words.T])))
     )
     assert np.array_equal(sparse.nodes, dense.nodes)
 
@@ -141,8 +142,8 @@ def test_boosting_loses_no_more_than_scikit_learns(as_words):
     values, labels = make_classification(4000, 10, n_informative=5, weights=[0.8], random_state=3)
     dense = values.T > 0 if as_words else Binning.fit(values.T).of_numbers(values.T)
     data = binned(dense[:0], dense.T) if as_words else binned(dense)
-    start, trees = Boosting(feature_share=1.0).trees(data, labels, np.arange(2000), 1)
-    grades, voted = Forest.of(trees, np.ones(50, np.uint32), 10, Boosting()).grades_by_run(data, None, 1)
+    start, trees = BoostingSettings(feature_share=1.0).trees(data, labels, np.arange(2000), 1)
+    grades, voted = Forest.of(trees, np.ones(50, np.uint32), 10, BoostingSettings()).grades_by_run(data, None, 1)
     margins = (grades - NEUTRAL * voted) * STEP
     oracle = GradientBoostingClassifier(n_estimators=50, max_depth=None, max_leaf_nodes=8, random_state=0)
     expected = oracle.fit(dense.T[:2000], labels[:2000]).predict_proba(dense.T[2000:])
@@ -156,8 +157,8 @@ def test_a_change_on_one_side_of_a_split_leaves_the_other_side_as_it_was(extra):
     dense = np.vstack([side, random.integers(50, size=(5, 2000))])
     labels = random.random(2000) < 0.15 + 0.7 * side
     changed = labels ^ ((side == 0) & (random.random(2000) < 0.05))
-    growth = Growth(graded=True, min_leaf=5, extra=extra, feature_share=0.8)
-    before, after = (grown(growth, binned(dense), night, 10)[0] for night in (labels, changed))
+    settings = TreeSettings(graded=True, min_leaf=5, extra=extra, feature_share=0.8)
+    before, after = (grown(settings, binned(dense), night, 10)[0] for night in (labels, changed))
     split_by_side = [pair for pair in zip(before, after, strict=True) if pair[0][1, 0] == pair[1][1, 0] == 0]
     assert split_by_side
     for old, new in split_by_side:

@@ -7,7 +7,7 @@ import pu_spark as pu
 from pu_spark.core.batch import Batch
 from pu_spark.methods.noise import FILTERS
 from pu_spark.methods.noise.dps import entropy_window
-from pu_spark.methods.noise.thresholds import MostlyDropped
+from pu_spark.methods.noise.thresholds import RandomDrops
 from pu_spark.methods.noise.votes import Votes
 from tests.tables import blobs, noisy_classes, quick, source
 
@@ -81,7 +81,7 @@ def test_consensus_flags_a_subset_of_the_majority():
 def test_psam_drops_by_a_binomial():
     keys, zeros = np.arange(50_000, dtype=np.uint64), np.zeros(50_000, int)
     votes = Votes(Batch(None, keys, keys, zeros, zeros), np.tile([0.6, 0.4], (50_000, 1)), zeros)
-    assert MostlyDropped(11).flags(votes).mean() == pytest.approx(binom.sf(5, 11, 0.4), abs=0.006)
+    assert RandomDrops(11).flags(votes).mean() == pytest.approx(binom.sf(5, 11, 0.4), abs=0.006)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.neighbors import NearestNeighbors
 
 import pu_spark as pu
-from pu_spark.learners.inputs import Inputs, Views, against, log_odds
+from pu_spark.learners.base import LearnerData, Preprocessor, class_weights, log_odds
 from pu_spark.learners.linear import rocchio
 from pu_spark.learners.naive_bayes import naive_bayes
 from pu_spark.learners.neighbours import Neighbours
@@ -24,7 +24,7 @@ def true_chance(frame, prior, shift):
 
 def inputs_of(frame, **keys):
     sample = source(frame, **keys).sample()
-    return Inputs(Views.fit(sample), sample)
+    return LearnerData(Preprocessor.fit(sample), sample)
 
 
 @SETTINGS
@@ -86,12 +86,14 @@ def test_naive_bayes_equals_scikit_learns_on_numbers_and_on_words():
     inputs = inputs_of(frame)
     labels = inputs.batch.labels
     expected = GaussianNB().fit(inputs.numbers, labels).predict_log_proba(inputs.numbers) @ [-1, 1]
-    assert log_odds(naive_bayes(inputs, against(labels, 1 - labels), 0), inputs) == pytest.approx(expected, abs=0.02)
+    assert log_odds(naive_bayes(inputs, class_weights(labels, 1 - labels), 0), inputs) == pytest.approx(
+        expected, abs=0.02
+    )
 
     text = [f"x{round(a)} y{round(b)}".replace("-", "m") for a, b in zip(frame.a, frame.b, strict=True)]
     inputs = inputs_of(frame[["id", "s"]].assign(text=text), text="text")
     expected = MultinomialNB().fit(inputs.discrete[0], labels).predict_log_proba(inputs.discrete[0]) @ [-1, 1]
-    assert log_odds(naive_bayes(inputs, against(labels, 1 - labels), 0), inputs) == pytest.approx(expected)
+    assert log_odds(naive_bayes(inputs, class_weights(labels, 1 - labels), 0), inputs) == pytest.approx(expected)
 
 
 def test_rocchio_compares_cosines_with_two_prototypes():
@@ -99,7 +101,7 @@ def test_rocchio_compares_cosines_with_two_prototypes():
     known, unit = inputs.batch.labels == 1, inputs.matrix / np.linalg.norm(inputs.matrix, axis=1)[:, None]
     p, u = unit[known].mean(axis=0), unit[~known].mean(axis=0)
     to_p, to_u = (unit @ prototype / np.linalg.norm(prototype) for prototype in (16 * p - 4 * u, 16 * u - 4 * p))
-    assert log_odds(rocchio(inputs, against(known, ~known), 0), inputs) == pytest.approx(to_p - to_u)
+    assert log_odds(rocchio(inputs, class_weights(known, ~known), 0), inputs) == pytest.approx(to_p - to_u)
 
 
 def test_neighbours_equal_scikit_learns_and_never_include_the_row_itself():

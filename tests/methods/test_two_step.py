@@ -6,7 +6,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import pu_spark as pu
-from pu_spark.learners.inputs import Inputs, Views, log_odds
+from pu_spark.learners.base import LearnerData, Preprocessor, log_odds
 from pu_spark.learners.naive_bayes import naive_bayes
 from pu_spark.methods.pu import loops, reliable_negatives
 from pu_spark.methods.pu.selection import Candidate, Rule, select
@@ -24,7 +24,7 @@ MIXES = [
 
 def inputs_of(frame):
     sample = source(frame).sample()
-    return Inputs(Views.fit(sample), sample)
+    return LearnerData(Preprocessor.fit(sample), sample)
 
 
 @pytest.mark.parametrize("parts", MIXES, ids=lambda parts: "-".join(parts.values()))

@@ -11,9 +11,9 @@ from pu_spark.core.contracts import Method, Metric, Model, Output, Source, Task
 from pu_spark.core.errors import InputError, listing
 from pu_spark.core.storable import storable
 from pu_spark.estimates.ranking import HeldOut
-from pu_spark.forest.trees import Growth
+from pu_spark.forest.trees import TreeSettings
 from pu_spark.methods.noise.guard import Guard
-from pu_spark.methods.noise.votes import BOOTSTRAP_SHARE, Electorate, Voters, Votes, natural_rates
+from pu_spark.methods.noise.votes import BOOTSTRAP_SHARE, ForestVoter, Voter, Votes, natural_rates
 
 _FEWEST_ROWS = 20
 _ROWS_FOR_AUC = 20_000
@@ -48,12 +48,12 @@ class NoiseModel(Model):
     )
     counted: ClassVar[tuple[str, ...]] = ("given_label", "is_label_issue")
 
-    voters: Electorate
+    voter: Voter
     decision: Decision
     guard: Guard | None
 
     def score(self, batch: Batch) -> dict[str, np.ndarray]:
-        votes = self.voters.votes(batch)
+        votes = self.voter.votes(batch)
         flagged = ~np.isnan(votes.confidence) & (True if self.guard is None else self.guard.allows(votes))
         # Only the rows that may be flagged reach the decision, which can be the slow part.
         flagged[flagged] = self.decision.flags(votes.take(flagged))
@@ -67,7 +67,7 @@ class NoiseModel(Model):
         }
 
     def evaluate(self, sample: Batch) -> list[Metric]:
-        return self.metrics(self.voters.votes(sample))
+        return self.metrics(self.voter.votes(sample))
 
     def metrics(self, votes: Votes) -> list[Metric]:
         voted = ~np.isnan(votes.confidence)
@@ -101,11 +101,11 @@ class NoiseFilter(Method):
     def decide(self, source: Source, votes: Votes) -> Decision:
         """Learn the rule from the sample's votes."""
 
-    def poll(self, source: Source, sample: Batch) -> tuple[Electorate, Votes]:
-        """The voters, and their votes on the sample."""
-        return self.poll_forest(source, sample, [Growth(len(source.classes))])
+    def fit_voter(self, source: Source, sample: Batch) -> tuple[Voter, Votes]:
+        """The voter, and their votes on the sample."""
+        return self.fit_forest(source, sample, [TreeSettings(len(source.classes))])
 
-    def poll_forest(self, source: Source, sample: Batch, kinds: list[Growth]) -> tuple[Voters, Votes]:
+    def fit_forest(self, source: Source, sample: Batch, kinds: list[TreeSettings]) -> tuple[ForestVoter, Votes]:
         rows = np.bincount(sample.labels)
         in_bag = natural_rates(sample, self.bag_rows, BOOTSTRAP_SHARE) * rows
         if len(starved := np.flatnonzero(in_bag < np.minimum(_FEWEST_ROWS, rows / 2))):
@@ -113,9 +113,9 @@ class NoiseFilter(Method):
                 f"The class {listing(source.classes[number] for number in starved)} is so rare that a tree sees under "
                 f"{_FEWEST_ROWS} of its rows. To judge it, thin the other classes with `where`."
             )
-        voters = Voters.fit(source, sample, [kinds[tree % len(kinds)] for tree in range(self.trees)], self.bag_rows)
-        votes = voters.votes(sample)
-        return voters, votes.take(votes.trees > 0)
+        voter = ForestVoter.fit(source, sample, [kinds[tree % len(kinds)] for tree in range(self.trees)], self.bag_rows)
+        votes = voter.votes(sample)
+        return voter, votes.take(votes.trees > 0)
 
     def check(self, source: Source) -> None:
         if (rows := len(source.sample())) < _FEWEST_ROWS:
@@ -125,14 +125,14 @@ class NoiseFilter(Method):
         return self.fit_on(source, source.sample())
 
     def fit_on(self, source: Source, sample: Batch) -> tuple[NoiseModel, list[Metric]]:
-        return self.model_from(source, *self.poll(source, sample))
+        return self.model_from(source, *self.fit_voter(source, sample))
 
-    def model_from(self, source: Source, voters: Electorate, votes: Votes) -> tuple[NoiseModel, list[Metric]]:
+    def model_from(self, source: Source, voter: Voter, votes: Votes) -> tuple[NoiseModel, list[Metric]]:
         guard = Guard.fit(votes) if self.guard else None
         if guard is not None and not guard.judged.all():
             source.warn(
                 f"No row labelled {listing(np.array(source.classes)[~guard.judged])} is flagged: the forest can "
                 "barely recognise such rows, so it cannot tell wrong labels from hard cases."
             )
-        model = NoiseModel(voters, self.decide(source, votes), guard)
+        model = NoiseModel(voter, self.decide(source, votes), guard)
         return model, model.metrics(votes)

@@ -9,8 +9,8 @@ from pu_spark.core.batch import Batch
 from pu_spark.core.contracts import Source
 from pu_spark.core.draws import FOLDS, folds, stream
 from pu_spark.core.storable import storable
+from pu_spark.learners.base import Learner, LearnerData, Preprocessor
 from pu_spark.learners.by_fold import ByFold
-from pu_spark.learners.inputs import Inputs, Learner, Views
 from pu_spark.learners.naive_bayes import naive_bayes
 from pu_spark.learners.neighbours import Neighbours
 from pu_spark.methods.noise.base import Decision, NoiseFilter
@@ -20,39 +20,39 @@ COMMITTEE_ROWS = 10_000  # every row that 3-NN judges is compared with all of th
 
 
 class Judge(Protocol):
-    def predict(self, inputs: Inputs) -> np.ndarray: ...
+    def predict(self, data: LearnerData) -> np.ndarray: ...
 
 
-def committee_inputs(sample: Batch, rows: int = COMMITTEE_ROWS) -> Inputs:
+def committee_data(sample: Batch, rows: int = COMMITTEE_ROWS) -> LearnerData:
     """At most about this many rows, in the table's own proportions."""
     kept = sample.thinned(natural_rates(sample, rows))
-    return Inputs(Views.fit(kept), kept)
+    return LearnerData(Preprocessor.fit(kept), kept)
 
 
-def cross_fitted(learner: Learner, inputs: Inputs, kept: np.ndarray, classes: int, seed: int) -> ByFold:
-    weights, own = np.eye(classes)[inputs.batch.labels] * kept[:, None], folds(inputs.batch.groups)
+def cross_fitted(learner: Learner, data: LearnerData, kept: np.ndarray, classes: int, seed: int) -> ByFold:
+    weights, own = np.eye(classes)[data.batch.labels] * kept[:, None], folds(data.batch.groups)
     return ByFold(
-        [learner(inputs, weights * (own != fold)[:, None], stream(seed, fold)) for fold in range(FOLDS)], classes
+        [learner(data, weights * (own != fold)[:, None], stream(seed, fold)) for fold in range(FOLDS)], classes
     )
 
 
-def outvoted(judges: Sequence[Judge], inputs: Inputs, needed: int, against: np.ndarray | None = None) -> np.ndarray:
+def outvoted(judges: Sequence[Judge], data: LearnerData, needed: int, against: np.ndarray | None = None) -> np.ndarray:
     """Whether `needed` votes go against each label. A judge sees only undecided rows, so the slowest goes last."""
-    against = np.zeros(len(inputs), int) if against is None else against.astype(int)
+    against = np.zeros(len(data), int) if against is None else against.astype(int)
     for polled, judge in enumerate(judges):
         undecided = (against < needed) & (against + len(judges) - polled >= needed)
-        against[undecided] += judge.predict(inputs.take(undecided)) != inputs.batch.labels[undecided]
+        against[undecided] += judge.predict(data.take(undecided)) != data.batch.labels[undecided]
     return against >= needed
 
 
 @storable("committee")
 class Committee:
-    views: Views
+    preprocessor: Preprocessor
     judges: list[Judge]  # beside the forest
     needed: int
 
     def flags(self, votes: Votes) -> np.ndarray:
-        return outvoted(self.judges, Inputs(self.views, votes.batch), self.needed, votes.margin > 0)
+        return outvoted(self.judges, LearnerData(self.preprocessor, votes.batch), self.needed, votes.margin > 0)
 
 
 class MVF(NoiseFilter):
@@ -62,10 +62,10 @@ class MVF(NoiseFilter):
     needed: ClassVar[int] = 2
 
     def decide(self, source: Source, votes: Votes) -> Decision:
-        inputs = committee_inputs(votes.batch)
-        everyone = np.ones(len(inputs), bool)
-        bayes = cross_fitted(naive_bayes, inputs, everyone, len(source.classes), source.seed)
-        return Committee(inputs.views, [bayes, Neighbours.of(inputs, everyone)], self.needed)
+        data = committee_data(votes.batch)
+        everyone = np.ones(len(data), bool)
+        bayes = cross_fitted(naive_bayes, data, everyone, len(source.classes), source.seed)
+        return Committee(data.preprocessor, [bayes, Neighbours.of(data, everyone)], self.needed)
 
 
 class CVF(MVF):

@@ -8,10 +8,10 @@ from pydantic import Field
 
 from pu_spark.core.contracts import Metric, Source
 from pu_spark.core.storable import storable
-from pu_spark.forest.trees import Growth
+from pu_spark.forest.trees import TreeSettings
 from pu_spark.methods.noise.base import Decision, NoiseFilter
 from pu_spark.methods.noise.thresholds import drawn_thresholds
-from pu_spark.methods.noise.votes import BOOTSTRAP_SHARE, Voters, Votes
+from pu_spark.methods.noise.votes import BOOTSTRAP_SHARE, ForestVoter, Votes
 
 # A smaller fall than this is sampling noise. Following it along a level stretch would move the window by several
 # bins between two equally good forests.
@@ -88,17 +88,17 @@ def _from_all_trees(votes: Votes, bag_share: float) -> np.ndarray:
 
 
 @storable("refitted_forests")
-class Contradicted:
+class RefittedForests:
     entropy: EntropyWindow
-    forests: list[Voters]  # for each threshold, grown on the rows above it
+    forests: list[ForestVoter]  # for each threshold, grown on the rows above it
     bag_share: float  # of the rows, that each tree's bag holds
 
     def flags(self, votes: Votes) -> np.ndarray:
         """A forest never contradicts a row that it kept, as most of its trees hold that row."""
         against = np.zeros(len(votes.batch), int)
-        for threshold, voters in zip(self.entropy.thresholds, self.forests, strict=True):
+        for threshold, voter in zip(self.entropy.thresholds, self.forests, strict=True):
             dropped = _from_all_trees(votes, self.bag_share) <= threshold
-            against[dropped] += voters.votes(votes.batch.take(dropped)).margin > 0
+            against[dropped] += voter.votes(votes.batch.take(dropped)).margin > 0
         return against > len(self.forests) / 2
 
     def metrics(self) -> list[Metric]:
@@ -118,9 +118,9 @@ class DPSPaper(DPS):
 
     def decide(self, source: Source, votes: Votes) -> Decision:
         confidence = _from_all_trees(votes, BOOTSTRAP_SHARE)
-        growths = [Growth(len(source.classes))] * max(self.trees // 10, 10)
+        settings = [TreeSettings(len(source.classes))] * max(self.trees // 10, 10)
         entropy = EntropyWindow.fit(confidence, votes.batch.weights, self.bins, self.width, source.seed)
         # A threshold above every row would leave nothing to learn from.
         kept = [(confidence > threshold) | (confidence == confidence.max()) for threshold in entropy.thresholds]
-        forests = Voters.on_subsets(source, votes.batch, kept, growths, self.bag_rows)
-        return Contradicted(entropy, forests, BOOTSTRAP_SHARE)
+        forests = ForestVoter.on_subsets(source, votes.batch, kept, settings, self.bag_rows)
+        return RefittedForests(entropy, forests, BOOTSTRAP_SHARE)

@@ -9,12 +9,12 @@ from pydantic import Field
 from pu_spark.core.contracts import Source
 from pu_spark.core.draws import FOLDS, folds, stream
 from pu_spark.core.storable import storable
-from pu_spark.learners.inputs import Classifier, Inputs, Views
+from pu_spark.learners.base import Classifier, LearnerData, Preprocessor
 from pu_spark.learners.linear import logistic
 from pu_spark.learners.neighbours import Neighbours
 from pu_spark.learners.trees import tree
 from pu_spark.methods.noise.base import Decision, NoiseFilter
-from pu_spark.methods.noise.committee import COMMITTEE_ROWS, Judge, committee_inputs, cross_fitted, outvoted
+from pu_spark.methods.noise.committee import COMMITTEE_ROWS, Judge, committee_data, cross_fitted, outvoted
 from pu_spark.methods.noise.votes import Votes
 
 _QUIET_SHARE, _QUIET_ROUNDS = 0.01, 3
@@ -22,33 +22,35 @@ _NEIGHBOURS = 5
 
 
 class Round(Protocol):
-    def removes(self, inputs: Inputs) -> np.ndarray: ...
+    def removes(self, data: LearnerData) -> np.ndarray: ...
 
 
 # Fits a round on the rows that are kept so far, from the number of classes and a seed.
-RoundFitter = Callable[[Inputs, np.ndarray, int, int], Round]
+RoundFitter = Callable[[LearnerData, np.ndarray, int, int], Round]
 
 
 @storable("rounds")
 class Rounds:
-    views: Views
+    preprocessor: Preprocessor
     rounds: list[Round]
 
     def flags(self, votes: Votes) -> np.ndarray:
-        inputs, removed = Inputs(self.views, votes.batch), np.zeros(len(votes.batch), bool)
+        data, removed = LearnerData(self.preprocessor, votes.batch), np.zeros(len(votes.batch), bool)
         for round_ in self.rounds:
-            removed[~removed] = round_.removes(inputs.take(~removed))
+            removed[~removed] = round_.removes(data.take(~removed))
         return removed
 
 
-def _iterate(inputs: Inputs, fit_round: RoundFitter, classes: int, seed: int, limit: int) -> tuple[list[Round], bool]:
+def _iterate(
+    data: LearnerData, fit_round: RoundFitter, classes: int, seed: int, limit: int
+) -> tuple[list[Round], bool]:
     """The rounds, and whether they ended because three in a row removed under 1% of the rows."""
-    kept, rounds, quiet = np.ones(len(inputs), bool), [], 0
+    kept, rounds, quiet = np.ones(len(data), bool), [], 0
     for number in range(limit):
-        rounds.append(fit_round(inputs, kept, classes, stream(seed, number)))
-        removed = rounds[-1].removes(inputs.take(kept))
+        rounds.append(fit_round(data, kept, classes, stream(seed, number)))
+        removed = rounds[-1].removes(data.take(kept))
         kept[kept] = ~removed
-        quiet = quiet + 1 if removed.sum() < _QUIET_SHARE * len(inputs) else 0
+        quiet = quiet + 1 if removed.sum() < _QUIET_SHARE * len(data) else 0
         if quiet == _QUIET_ROUNDS or not kept.any():
             return rounds, True
     return rounds, False
@@ -62,29 +64,29 @@ class _Iterative(NoiseFilter):
     """Most rounds of removing suspects and refitting."""
 
     def decide(self, source: Source, votes: Votes) -> Decision:
-        inputs = committee_inputs(votes.batch, self.rows)
-        arguments = inputs, type(self).fit_round, len(source.classes), source.seed, self.max_rounds
+        data = committee_data(votes.batch, self.rows)
+        arguments = data, type(self).fit_round, len(source.classes), source.seed, self.max_rounds
         ((rounds, settled),) = source.map(lambda _: _iterate(*arguments), 1)
         if not settled:
             source.warn(f"{self.name} stopped at its limit of {self.max_rounds} rounds, before it settled.")
-        return Rounds(inputs.views, rounds)
+        return Rounds(data.preprocessor, rounds)
 
 
 @storable("partition_round")
-class Partitions:
+class PartitionRound:
     trees: list[Classifier]
 
-    def removes(self, inputs: Inputs) -> np.ndarray:
+    def removes(self, data: LearnerData) -> np.ndarray:
         """The tree of a row's own partition counts as right, so that unsampled rows are judged like sampled ones."""
-        wrong = np.column_stack([each.margins(inputs).argmax(axis=1) != inputs.batch.labels for each in self.trees])
-        wrong[np.arange(len(inputs)), folds(inputs.batch.groups, len(self.trees))] = False
+        wrong = np.column_stack([each.margins(data).argmax(axis=1) != data.batch.labels for each in self.trees])
+        wrong[np.arange(len(data)), folds(data.batch.groups, len(self.trees))] = False
         return wrong.sum(axis=1) > len(self.trees) / 2
 
 
-def _partition_round(inputs: Inputs, kept: np.ndarray, classes: int, seed: int) -> Round:
-    weights, own = np.eye(classes)[inputs.batch.labels], folds(inputs.batch.groups)
-    return Partitions(
-        [tree(inputs, weights * (kept & (own == fold))[:, None], stream(seed, fold)) for fold in range(FOLDS)]
+def _partition_round(data: LearnerData, kept: np.ndarray, classes: int, seed: int) -> Round:
+    weights, own = np.eye(classes)[data.batch.labels], folds(data.batch.groups)
+    return PartitionRound(
+        [tree(data, weights * (kept & (own == fold))[:, None], stream(seed, fold)) for fold in range(FOLDS)]
     )
 
 
@@ -97,35 +99,35 @@ class IPF(_Iterative):
 
 
 @storable("fusion_round")
-class Fusion:
+class FusionRound:
     judges: list[Judge]
     neighbours: Neighbours
-    say: np.ndarray  # of each neighbour: how clean its own surroundings are, and how far it can be trusted
+    weights: np.ndarray  # of each neighbour: how clean its own surroundings are, and how far it can be trusted
     neighbour_count: int
 
-    def removes(self, inputs: Inputs) -> np.ndarray:
+    def removes(self, data: LearnerData) -> np.ndarray:
         """A suspect goes when its noise score is above 0: neighbours of other classes outweigh those of its own."""
-        removed = outvoted(self.judges, inputs, 2)
-        near, _ = self.neighbours.nearest(inputs.take(removed), self.neighbour_count)
-        sides = np.where(self.neighbours.labels[near] == inputs.batch.labels[removed, None], -1, 1)
-        removed[removed] = (np.append(self.say, 0)[near] * sides).sum(axis=1) > 0
+        removed = outvoted(self.judges, data, 2)
+        near, _ = self.neighbours.nearest(data.take(removed), self.neighbour_count)
+        sides = np.where(self.neighbours.labels[near] == data.batch.labels[removed, None], -1, 1)
+        removed[removed] = (np.append(self.weights, 0)[near] * sides).sum(axis=1) > 0
         return removed
 
 
-def _fusion_round(inputs: Inputs, kept: np.ndarray, classes: int, seed: int) -> Round:
+def _fusion_round(data: LearnerData, kept: np.ndarray, classes: int, seed: int) -> Round:
     def judges_of(rows: np.ndarray) -> list[Judge]:
         return [
-            *(cross_fitted(each, inputs, rows, classes, seed) for each in (tree, logistic)),
-            Neighbours.of(inputs, rows),
+            *(cross_fitted(each, data, rows, classes, seed) for each in (tree, logistic)),
+            Neighbours.of(data, rows),
         ]
 
-    judges = judges_of(kept & ~outvoted(judges_of(kept), inputs, 2))
-    neighbours, current = Neighbours.of(inputs, kept), inputs.take(kept)
+    judges = judges_of(kept & ~outvoted(judges_of(kept), data, 2))
+    neighbours, current = Neighbours.of(data, kept), data.take(kept)
     suspect, near = outvoted(judges, current, 2), neighbours.nearest(current, _NEIGHBOURS)[0]
     suspect_neighbours = np.append(suspect, False)[near].sum(axis=1)
     clean = (_NEIGHBOURS + np.where(suspect, 1, -1) * (suspect_neighbours - _NEIGHBOURS)) / (2 * _NEIGHBOURS)
     times_near_a_suspect = np.bincount(near[suspect].ravel() + 1, minlength=len(current) + 1)[1:]
-    return Fusion(judges, neighbours, clean / np.sqrt(1 + times_near_a_suspect**2), _NEIGHBOURS)
+    return FusionRound(judges, neighbours, clean / np.sqrt(1 + times_near_a_suspect**2), _NEIGHBOURS)
 
 
 class INFFC(_Iterative):

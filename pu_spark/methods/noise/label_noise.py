@@ -8,35 +8,35 @@ from pydantic import Field
 from pu_spark.core.batch import Batch
 from pu_spark.core.contracts import Metric, Source
 from pu_spark.core.storable import storable
-from pu_spark.forest.trees import Growth
-from pu_spark.learners.inputs import Classifier, Inputs, Views
+from pu_spark.forest.trees import TreeSettings
+from pu_spark.learners.base import Classifier, LearnerData, Preprocessor
 from pu_spark.learners.linear import logistic
 from pu_spark.methods.noise.base import Decision, NoiseFilter
-from pu_spark.methods.noise.committee import committee_inputs, cross_fitted
-from pu_spark.methods.noise.votes import Electorate, Voters, Votes
+from pu_spark.methods.noise.committee import committee_data, cross_fitted
+from pu_spark.methods.noise.votes import ForestVoter, Voter, Votes
 
 
-def _chances(classifier: Classifier, inputs: Inputs) -> np.ndarray:
-    margins = classifier.margins(inputs)
+def _probabilities(classifier: Classifier, data: LearnerData) -> np.ndarray:
+    margins = classifier.margins(data)
     odds = np.exp(margins - margins.max(axis=1, keepdims=True))
     return odds / odds.sum(axis=1, keepdims=True)
 
 
 @storable("blended_voter")
-class Blend:
-    voters: Voters
-    views: Views
+class BlendedVoter:
+    voter: ForestVoter
+    preprocessor: Preprocessor
     linear: Classifier
     linear_weight: float
 
-    def mixed(self, votes: Votes, chances: np.ndarray) -> Votes:
+    def mixed(self, votes: Votes, probabilities: np.ndarray) -> Votes:
         # Rounded, so that the last bits of a matrix product cannot move a row across a threshold.
         return Votes(
-            votes.batch, np.round(votes.shares + self.linear_weight * (chances - votes.shares), 10), votes.trees
+            votes.batch, np.round(votes.shares + self.linear_weight * (probabilities - votes.shares), 10), votes.trees
         )
 
     def votes(self, batch: Batch) -> Votes:
-        return self.mixed(self.voters.votes(batch), _chances(self.linear, Inputs(self.views, batch)))
+        return self.mixed(self.voter.votes(batch), _probabilities(self.linear, LearnerData(self.preprocessor, batch)))
 
 
 @storable("widest_margins")
@@ -59,18 +59,18 @@ class LabelNoise(NoiseFilter):
     surest: float = Field(0.25, gt=0, le=1)
     """Share of each predicted class, surest first, whose disagreeing labels estimate its noise rate."""
 
-    def poll(self, source: Source, sample: Batch) -> tuple[Electorate, Votes]:
+    def fit_voter(self, source: Source, sample: Batch) -> tuple[Voter, Votes]:
         """Smoother trees, and logistic regression at the weight that fits the held-out labels best."""
         classes = len(source.classes)
-        smooth = [Growth(classes, min_leaf=3), Growth(classes, min_leaf=3, extra=True, feature_share=0.5)]
-        voters, votes = self.poll_forest(source, sample, smooth)
-        inputs, seed = committee_inputs(sample), source.seed
-        (linear,) = source.map(lambda _: cross_fitted(logistic, inputs, np.ones(len(inputs), bool), classes, seed), 1)
-        chances = _chances(linear, Inputs(inputs.views, votes.batch))
-        shift, error = chances - votes.shares, np.eye(classes)[votes.batch.labels] - votes.shares
+        smooth = [TreeSettings(classes, min_leaf=3), TreeSettings(classes, min_leaf=3, extra=True, feature_share=0.5)]
+        voter, votes = self.fit_forest(source, sample, smooth)
+        data, seed = committee_data(sample), source.seed
+        (linear,) = source.map(lambda _: cross_fitted(logistic, data, np.ones(len(data), bool), classes, seed), 1)
+        probabilities = _probabilities(linear, LearnerData(data.preprocessor, votes.batch))
+        shift, error = probabilities - votes.shares, np.eye(classes)[votes.batch.labels] - votes.shares
         along, length = (votes.batch.weights @ (shift * side).sum(axis=1) for side in (error, shift))
-        blend = Blend(voters, inputs.views, linear, float(np.clip(along / max(length, 1e-12), 0, 1)))
-        return blend, blend.mixed(votes, chances)
+        blend = BlendedVoter(voter, data.preprocessor, linear, float(np.clip(along / max(length, 1e-12), 0, 1)))
+        return blend, blend.mixed(votes, probabilities)
 
     def decide(self, source: Source, votes: Votes) -> Decision:
         least_margin, wrong_rows = np.full(len(source.classes), np.inf), 0.0

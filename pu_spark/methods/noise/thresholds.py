@@ -22,7 +22,7 @@ def drawn_thresholds(window: tuple[float, float], seed: int) -> np.ndarray:
 
 
 @storable("confidence_threshold")
-class AtMost:
+class ConfidenceThreshold:
     confidence: float
 
     def flags(self, votes: Votes) -> np.ndarray:
@@ -30,7 +30,7 @@ class AtMost:
 
 
 @storable("random_drops")
-class MostlyDropped:
+class RandomDrops:
     rounds: int
 
     def flags(self, votes: Votes) -> np.ndarray:
@@ -44,7 +44,7 @@ class RFVote(NoiseFilter):
     name: ClassVar[str] = "rf_vote"
 
     def decide(self, source: Source, votes: Votes) -> Decision:
-        return AtMost(float(np.nextafter(0.5, 0)))
+        return ConfidenceThreshold(float(np.nextafter(0.5, 0)))
 
 
 class HARF(NoiseFilter):
@@ -56,7 +56,7 @@ class HARF(NoiseFilter):
     """Share of the trees that must vote against the label."""
 
     def decide(self, source: Source, votes: Votes) -> Decision:
-        return AtMost(round(1 - self.agreement, 12))
+        return ConfidenceThreshold(round(1 - self.agreement, 12))
 
 
 class PSAM(NoiseFilter):
@@ -65,7 +65,7 @@ class PSAM(NoiseFilter):
     name: ClassVar[str] = "psam"
 
     def decide(self, source: Source, votes: Votes) -> Decision:
-        return MostlyDropped(ROUNDS)
+        return RandomDrops(ROUNDS)
 
 
 class LPS(NoiseFilter):
@@ -83,4 +83,4 @@ class LPS(NoiseFilter):
         return self
 
     def decide(self, source: Source, votes: Votes) -> Decision:
-        return AtMost(float(np.median(drawn_thresholds(self.window, source.seed))))
+        return ConfidenceThreshold(float(np.median(drawn_thresholds(self.window, source.seed))))

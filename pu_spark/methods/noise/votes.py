@@ -13,7 +13,7 @@ from pu_spark.core.draws import stream
 from pu_spark.core.storable import storable
 from pu_spark.forest.bags import Membership, multipliers
 from pu_spark.forest.binning import Binning
-from pu_spark.forest.trees import Forest, Growth
+from pu_spark.forest.trees import Forest, TreeSettings
 
 BOOTSTRAP_SHARE = 1 - np.exp(-1)  # of the rows, that a bootstrap sample holds
 _TREES_A_TASK = 10
@@ -58,27 +58,27 @@ class Votes:
         return Votes(self.batch.take(rows), self.shares[rows], self.trees[rows])
 
 
-class Electorate(Protocol):
+class Voter(Protocol):
     def votes(self, batch: Batch) -> Votes: ...
 
 
 @storable("forest_voter")
-class Voters:
+class ForestVoter:
     binning: Binning
     forest: Forest
     bag_rate: float
 
     @classmethod
-    def fit(cls, source: Source, sample: Batch, growths: Sequence[Growth], bag_rows: int) -> Self:
-        binning, (forest,), rates = _grow(source, sample, [np.ones(len(sample), bool)], growths, bag_rows)
+    def fit(cls, source: Source, sample: Batch, settings: Sequence[TreeSettings], bag_rows: int) -> Self:
+        binning, (forest,), rates = _grow(source, sample, [np.ones(len(sample), bool)], settings, bag_rows)
         return cls(binning, forest, float(rates.max()))
 
     @classmethod
     def on_subsets(
-        cls, source: Source, sample: Batch, subsets: list[np.ndarray], growths: Sequence[Growth], bag_rows: int
+        cls, source: Source, sample: Batch, subsets: list[np.ndarray], settings: Sequence[TreeSettings], bag_rows: int
     ) -> list[Self]:
         """A forest for each mask of rows, to judge the rows outside it with all of its trees."""
-        binning, forests, _ = _grow(source, sample, subsets, growths, bag_rows)
+        binning, forests, _ = _grow(source, sample, subsets, settings, bag_rows)
         return [cls(binning, forest, 0.0) for forest in forests]
 
     def votes(self, batch: Batch) -> Votes:
@@ -90,21 +90,21 @@ class Voters:
 
 
 def _grow(
-    source: Source, sample: Batch, subsets: list[np.ndarray], growths: Sequence[Growth], bag_rows: int
+    source: Source, sample: Batch, subsets: list[np.ndarray], settings: Sequence[TreeSettings], bag_rows: int
 ) -> tuple[Binning, list[Forest], np.ndarray]:
     """A forest for each mask of rows, in one round of parallel tasks, and the share of each class in a bag."""
     binning, rates = Binning.fit(sample.features.numbers), natural_rates(sample, bag_rows, BOOTSTRAP_SHARE)
     binned, labels, seed = binning.apply(sample.features), sample.labels.astype(np.uint8), source.seed
-    count = len(subsets) * len(growths)
+    count = len(subsets) * len(settings)
     membership, multiplier = Membership.of(sample.groups, rates[labels]), multipliers(np.arange(count), seed)
     tasks = np.array_split(np.arange(count), 2 * (1 + count // (2 * _TREES_A_TASK)))
 
     def grow(tree: int) -> np.ndarray:
-        rows = np.flatnonzero(membership.in_bag(multiplier[tree]) & subsets[tree // len(growths)])
-        return growths[tree % len(growths)].tree(binned, labels, rows, stream("tree", seed, tree))
+        rows = np.flatnonzero(membership.in_bag(multiplier[tree]) & subsets[tree // len(settings)])
+        return settings[tree % len(settings)].tree(binned, labels, rows, stream("tree", seed, tree))
 
     trees = [
         nodes for grown in source.map(lambda task: [*map(grow, tasks[task].tolist())], len(tasks)) for nodes in grown
     ]
-    runs = [slice(start, start + len(growths)) for start in range(0, count, len(growths))]
-    return binning, [Forest.of(trees[run], multiplier[run], binned.width, growths[0]) for run in runs], rates
+    runs = [slice(start, start + len(settings)) for start in range(0, count, len(settings))]
+    return binning, [Forest.of(trees[run], multiplier[run], binned.width, settings[0]) for run in runs], rates

@@ -9,11 +9,11 @@ from pu_spark.core.batch import Batch
 from pu_spark.core.contracts import Source
 from pu_spark.core.draws import FOLDS, folds
 from pu_spark.core.storable import storable
-from pu_spark.forest.trees import Boosting, Growth
-from pu_spark.learners.scikit import Classifier
+from pu_spark.forest.trees import BoostingSettings, TreeSettings
+from pu_spark.learners.scikit import ScikitClassifier
 from pu_spark.methods.pu.base import PUMethod, Ranker, Ranking
 from pu_spark.methods.pu.fold_bags import FoldBags
-from pu_spark.methods.pu.members import ClassifierMembers, Members, TreeMembers
+from pu_spark.methods.pu.members import Members, ScikitMembers, TreeMembers
 
 
 @storable("out_of_bag_mean")
@@ -48,21 +48,21 @@ class PUBagging(PUMethod):
     """Share of the single trees that are extra trees; the others are random trees."""
     boosted: float = Field(0.1, ge=0, le=1)
     """Share of the bags that fit small boosted trees in place of a single tree."""
-    learner: Classifier | None = None
+    learner: ScikitClassifier | None = None
     """A scikit-learn classifier to fit on each bag, in place of a tree."""
 
     def learn(self, source: Source, sample: Batch) -> Ranker:
         bags = FoldBags.of(sample, self.unlabeled_per_positive)
         if self.learner is not None:
-            return OutOfBagMean(bags, ClassifierMembers.fit(source, sample, bags, self.learner, self.trees))
-        return OutOfBagMean(bags, TreeMembers.fit(source, sample, bags, self._growths()))
+            return OutOfBagMean(bags, ScikitMembers.fit(source, sample, bags, self.learner, self.trees))
+        return OutOfBagMean(bags, TreeMembers.fit(source, sample, bags, self._bag_settings()))
 
-    def _growths(self) -> list[Growth | Boosting]:
+    def _bag_settings(self) -> list[TreeSettings | BoostingSettings]:
         """Bags are dealt to the folds a round at a time, so that every fold gets the same mix."""
         rounds = -(-self.trees // FOLDS)
         boosted = int(rounds * self.boosted + 1e-9)
         extra = round((rounds - boosted) * self.extra_trees)
-        kinds: list[Growth | Boosting] = [Boosting()] * boosted
-        kinds += [Growth(graded=True, min_leaf=self.min_leaf, extra=True, feature_share=0.75)] * extra
-        kinds += [Growth(graded=True, min_leaf=self.min_leaf)] * (rounds - boosted - extra)
+        kinds: list[TreeSettings | BoostingSettings] = [BoostingSettings()] * boosted
+        kinds += [TreeSettings(graded=True, min_leaf=self.min_leaf, extra=True, feature_share=0.75)] * extra
+        kinds += [TreeSettings(graded=True, min_leaf=self.min_leaf)] * (rounds - boosted - extra)
         return [kinds[bag // FOLDS] for bag in range(self.trees)]

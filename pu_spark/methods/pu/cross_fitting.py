@@ -10,8 +10,8 @@ from pu_spark.core.contracts import Result, Source
 from pu_spark.core.draws import FOLDS, folds
 from pu_spark.core.errors import InputError
 from pu_spark.core.storable import storable
+from pu_spark.learners.base import Classifier, LearnerData, Preprocessor, log_odds
 from pu_spark.learners.by_fold import ByFold
-from pu_spark.learners.inputs import Classifier, Inputs, Views, log_odds
 from pu_spark.methods.pu.base import Ranking
 
 # A loop refits many times, so it learns from at most about this many rows of U and of P.
@@ -19,8 +19,8 @@ _MOST_ROWS = np.array([40_000, 10_000])
 
 
 def for_each_fold(
-    source: Source, sample: Batch, procedure: Callable[[Inputs, int], Result]
-) -> tuple[Views, list[Result]]:
+    source: Source, sample: Batch, procedure: Callable[[LearnerData, int], Result]
+) -> tuple[Preprocessor, list[Result]]:
     """`procedure` gets the rows outside a fold, and the fold. The folds run as parallel tasks."""
     rows = sample.thinned(_MOST_ROWS / np.bincount(sample.labels))
     own = folds(rows.groups)
@@ -28,9 +28,9 @@ def for_each_fold(
         raise InputError(
             "The unlabeled rows are too few, or in too few groups, to hold some out and learn from the rest."
         )
-    views = Views.fit(rows)
-    return views, source.map(
-        lambda fold: procedure(Inputs(views, rows.take(own != fold), learned_from=True), fold), FOLDS
+    preprocessor = Preprocessor.fit(rows)
+    return preprocessor, source.map(
+        lambda fold: procedure(LearnerData(preprocessor, rows.take(own != fold), learned_from=True), fold), FOLDS
     )
 
 
@@ -42,13 +42,13 @@ def held_out_ranking(scores: np.ndarray, reliable_negative: np.ndarray | None = 
 class CrossFitted:
     """Scores are log-odds, or margins."""
 
-    views: Views
+    preprocessor: Preprocessor
     classifier: ByFold
 
     @classmethod
-    def of(cls, source: Source, sample: Batch, fit: Callable[[Inputs, int], Classifier]) -> Self:
-        views, classifiers = for_each_fold(source, sample, fit)
-        return cls(views, ByFold(classifiers))
+    def of(cls, source: Source, sample: Batch, fit: Callable[[LearnerData, int], Classifier]) -> Self:
+        preprocessor, classifiers = for_each_fold(source, sample, fit)
+        return cls(preprocessor, ByFold(classifiers))
 
     def rank(self, batch: Batch) -> Ranking:
-        return held_out_ranking(log_odds(self.classifier, Inputs(self.views, batch)))
+        return held_out_ranking(log_odds(self.classifier, LearnerData(self.preprocessor, batch)))

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from pu_spark.learners.inputs import Classifier, chance
+from pu_spark.learners.base import Classifier, chance
 
 # Fits on the weights of the positive and the negative side, and gives the classifier and every row's log-odds.
 Refit = Callable[[np.ndarray, np.ndarray], tuple[Classifier, np.ndarray]]

@@ -12,7 +12,7 @@ from pu_spark.core.storable import storable
 from pu_spark.forest.bags import Membership, multipliers
 from pu_spark.forest.binning import Binned, Binning
 from pu_spark.forest.boosting import NEUTRAL, STEP
-from pu_spark.forest.trees import Boosting, Forest, Growth
+from pu_spark.forest.trees import BoostingSettings, Forest, TreeSettings
 from pu_spark.learners import scikit
 from pu_spark.learners.design import Design
 from pu_spark.methods.pu.category_rates import CategoryRates
@@ -23,7 +23,7 @@ _BAGS_A_TASK = 10
 BOOSTED_WEIGHT = 16.0
 
 
-class Votes(NamedTuple):
+class FoldVotes(NamedTuple):
     """Of some members that left out one fold."""
 
     fold: int
@@ -33,7 +33,7 @@ class Votes(NamedTuple):
 
 
 class Members(Protocol):
-    def votes(self, batch: Batch, barred: Sequence[Membership]) -> Iterator[Votes]: ...
+    def votes(self, batch: Batch, barred: Sequence[Membership]) -> Iterator[FoldVotes]: ...
 
 
 @storable("boosted_bags")
@@ -59,54 +59,56 @@ class TreeMembers:
     boosted_weight: float
 
     @classmethod
-    def fit(cls, source: Source, sample: Batch, bags: FoldBags, growths: Sequence[Growth | Boosting]) -> Self:
-        """One member for each of `growths`. Bag b leaves out fold b modulo the number of folds."""
+    def fit(
+        cls, source: Source, sample: Batch, bags: FoldBags, settings: Sequence[TreeSettings | BoostingSettings]
+    ) -> Self:
+        """One member for each of `settings`. Bag b leaves out fold b modulo the number of folds."""
         binning, rates = Binning.fit(sample.features.numbers), CategoryRates.fit(sample)
         binned, labels, seed = binning.apply(sample.features), sample.labels.astype(np.uint8), source.seed
         rate_bins = [rates.bins(sample, fold) for fold in range(FOLDS)]
         training = [bags.training(sample, fold) for fold in range(FOLDS)]
-        multiplier = multipliers(np.arange(len(growths)), seed)
+        multiplier = multipliers(np.arange(len(settings)), seed)
         # A task takes every `tasks`-th bag, so its bags share a fold and all tasks get much the same work.
-        tasks = 2 * FOLDS * (1 + len(growths) // (2 * FOLDS * _BAGS_A_TASK))
+        tasks = 2 * FOLDS * (1 + len(settings) // (2 * FOLDS * _BAGS_A_TASK))
 
         def grow(task: int) -> list[Any]:
             features, grown = binned.with_numbers(rate_bins[task % FOLDS]), []
-            for bag in range(task, len(growths), tasks):
-                growth, rows = growths[bag], np.flatnonzero(training[task % FOLDS].in_bag(multiplier[bag]))
-                grower = growth.tree if isinstance(growth, Growth) else growth.trees
+            for bag in range(task, len(settings), tasks):
+                growth, rows = settings[bag], np.flatnonzero(training[task % FOLDS].in_bag(multiplier[bag]))
+                grower = growth.tree if isinstance(growth, TreeSettings) else growth.trees
                 grown.append(grower(features, labels, rows, stream("tree", seed, bag)))
             return grown
 
         results, width = source.map(grow, tasks), binned.width + len(rate_bins[0])
-        grown = [results[bag % tasks][bag // tasks] for bag in range(len(growths))]
+        grown = [results[bag % tasks][bag // tasks] for bag in range(len(settings))]
 
         def forest_of(fold: int) -> Forest | None:
-            own = [bag for bag in range(fold, len(grown), FOLDS) if isinstance(growths[bag], Growth)]
-            return Forest.of([grown[bag] for bag in own], multiplier[own], width, growths[own[0]]) if own else None
+            own = [bag for bag in range(fold, len(grown), FOLDS) if isinstance(settings[bag], TreeSettings)]
+            return Forest.of([grown[bag] for bag in own], multiplier[own], width, settings[own[0]]) if own else None
 
         def boosted_of(fold: int) -> BoostedBags | None:
-            own = [bag for bag in range(fold, len(grown), FOLDS) if isinstance(growths[bag], Boosting)]
+            own = [bag for bag in range(fold, len(grown), FOLDS) if isinstance(settings[bag], BoostingSettings)]
             if not own:
                 return None
             start_margins, runs = zip(*(grown[bag] for bag in own), strict=True)
             trees = [tree for run in runs for tree in run]
-            forest = Forest.of(trees, multiplier[own].repeat(len(runs[0])), width, growths[own[0]])
+            forest = Forest.of(trees, multiplier[own].repeat(len(runs[0])), width, settings[own[0]])
             return BoostedBags(forest, np.array(start_margins), NEUTRAL, STEP)
 
         return cls(binning, rates, [*map(forest_of, range(FOLDS))], [*map(boosted_of, range(FOLDS))], BOOSTED_WEIGHT)
 
-    def votes(self, batch: Batch, barred: Sequence[Membership]) -> Iterator[Votes]:
+    def votes(self, batch: Batch, barred: Sequence[Membership]) -> Iterator[FoldVotes]:
         shared = self.binning.apply(batch.features)
         for fold, (forest, boosted) in enumerate(zip(self.forests, self.boosted, strict=True)):
             binned = shared.with_numbers(self.category_rates.bins(batch, fold))
             if forest is not None:
-                yield Votes(fold, *forest.positive_votes(binned, barred[fold]))
+                yield FoldVotes(fold, *forest.positive_votes(binned, barred[fold]))
             if boosted is not None:
-                yield Votes(fold, *boosted.votes(binned, barred[fold]), self.boosted_weight)
+                yield FoldVotes(fold, *boosted.votes(binned, barred[fold]), self.boosted_weight)
 
 
 @storable("scikit_members")
-class ClassifierMembers:
+class ScikitMembers:
     design: Design
     classifiers: list[Any]  # None for a bag that drew only one class
     multipliers: np.ndarray
@@ -125,10 +127,10 @@ class ClassifierMembers:
 
         return cls(design, source.map(fit, count), multiplier)
 
-    def votes(self, batch: Batch, barred: Sequence[Membership]) -> Iterator[Votes]:
+    def votes(self, batch: Batch, barred: Sequence[Membership]) -> Iterator[FoldVotes]:
         matrix = self.design.matrix(batch.features)
         for bag, classifier in enumerate(self.classifiers):
             if classifier is not None and len(batch):
                 fold = bag % len(barred)
                 out_of_bag = ~barred[fold].in_bag(self.multipliers[bag])
-                yield Votes(fold, np.where(out_of_bag, scikit.positive_score(classifier, matrix), 0), out_of_bag)
+                yield FoldVotes(fold, np.where(out_of_bag, scikit.positive_score(classifier, matrix), 0), out_of_bag)

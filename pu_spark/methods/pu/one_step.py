@@ -13,8 +13,17 @@ from pu_spark.core.storable import storable
 from pu_spark.estimates.priors import label_frequency_of
 from pu_spark.estimates.thresholds import Threshold, lee_liu
 from pu_spark.learners import LEARNERS, LearnerName
+from pu_spark.learners.base import (
+    Classifier,
+    Learner,
+    LearnerData,
+    Shifted,
+    chance,
+    class_weights,
+    log_odds,
+    two_classes,
+)
 from pu_spark.learners.by_fold import ByFold
-from pu_spark.learners.inputs import Classifier, Inputs, Learner, Shifted, against, chance, log_odds, two_classes
 from pu_spark.learners.linear import svm
 from pu_spark.learners.neighbours import Neighbours
 from pu_spark.methods.pu.base import PUMethod, Ranker, Ranking, rank_sample, stated_unlabeled_prior
@@ -25,13 +34,13 @@ _ONE_CLASS_ROWS = 2_000
 _PENALTIES, _BIASES = (0.1, 0.003), (1, 0.3, 2)
 
 
-def fit_weighted(learner: Learner, inputs: Inputs, weights: np.ndarray, seed: int) -> Classifier:
+def fit_weighted(learner: Learner, data: LearnerData, weights: np.ndarray, seed: int) -> Classifier:
     """Each class is scaled so that its heaviest row weighs 1, and the log-odds are shifted back.
 
     That is the same model for a calibrated learner, and a rare class is not drowned out while it learns.
     """
     scales = weights.max(axis=0) + 1e-300
-    return Shifted(learner(inputs, weights / scales, seed), float(np.log(scales[1] / scales[0])))
+    return Shifted(learner(data, weights / scales, seed), float(np.log(scales[1] / scales[0])))
 
 
 class Naive(PUMethod):
@@ -47,22 +56,22 @@ class Naive(PUMethod):
         """Fits g(x) = Pr(s=1 | x), with weights that stand for the whole table."""
         seed = source.seed
 
-        def fit(inputs: Inputs, fold: int) -> Classifier:
-            known = inputs.batch.labels == 1
-            weights = against(known, ~known) * inputs.batch.weights[:, None]
-            return fit_weighted(LEARNERS[self.learner], inputs, weights, stream(seed, fold))
+        def fit(data: LearnerData, fold: int) -> Classifier:
+            known = data.batch.labels == 1
+            weights = class_weights(known, ~known) * data.batch.weights[:, None]
+            return fit_weighted(LEARNERS[self.learner], data, weights, stream(seed, fold))
 
         return CrossFitted.of(source, sample, fit)
 
 
 @storable("nearness")
-class Nearness:
+class NearestPositives:
     neighbours: Neighbours
     count: int
 
-    def margins(self, inputs: Inputs) -> np.ndarray:
+    def margins(self, data: LearnerData) -> np.ndarray:
         count = min(self.count, len(self.neighbours.groups))
-        return two_classes(-np.sqrt(self.neighbours.nearest(inputs, count)[1]).mean(axis=1))
+        return two_classes(-np.sqrt(self.neighbours.nearest(data, count)[1]).mean(axis=1))
 
 
 class OneClass(PUMethod):
@@ -74,10 +83,10 @@ class OneClass(PUMethod):
     """How many known positives the distance is averaged over."""
 
     def learn(self, source: Source, sample: Batch) -> Ranker:
-        def fit(inputs: Inputs, fold: int) -> Classifier:
-            known = np.flatnonzero(inputs.batch.labels == 1)
-            drawn = known[np.argsort(uniform(inputs.batch.keys[known], "one class"))[:_ONE_CLASS_ROWS]]
-            return Nearness(Neighbours.of(inputs, drawn), self.neighbours)
+        def fit(data: LearnerData, fold: int) -> Classifier:
+            known = np.flatnonzero(data.batch.labels == 1)
+            drawn = known[np.argsort(uniform(data.batch.keys[known], "one class"))[:_ONE_CLASS_ROWS]]
+            return NearestPositives(Neighbours.of(data, drawn), self.neighbours)
 
         return CrossFitted.of(source, sample, fit)
 
@@ -89,11 +98,13 @@ class BiasedSVM(PUMethod):
     boundary: ClassVar[float | None] = 0.0
 
     def learn(self, source: Source, sample: Batch) -> Ranker:
-        def fit_grid(inputs: Inputs, fold: int) -> list[Classifier]:
-            known = inputs.batch.labels == 1
+        def fit_grid(data: LearnerData, fold: int) -> list[Classifier]:
+            known = data.batch.labels == 1
             balance = (~known).sum() / known.sum()
             grid = product(_PENALTIES, _BIASES)
-            return [svm(inputs, against(known * max(balance * bias, 1), ~known) * penalty, 0) for penalty, bias in grid]
+            return [
+                svm(data, class_weights(known * max(balance * bias, 1), ~known) * penalty, 0) for penalty, bias in grid
+            ]
 
         def criterion(candidate: CrossFitted) -> float:
             called = rank_sample(candidate, sample).score > 0
@@ -101,8 +112,10 @@ class BiasedSVM(PUMethod):
                 lee_liu(sample.labeled_share, called[sample.labels == 0].mean(), called[sample.labels == 1].mean())
             )
 
-        views, grids = for_each_fold(source, sample, fit_grid)
-        return max((CrossFitted(views, ByFold(list(point))) for point in zip(*grids, strict=True)), key=criterion)
+        preprocessor, grids = for_each_fold(source, sample, fit_grid)
+        return max(
+            (CrossFitted(preprocessor, ByFold(list(point))) for point in zip(*grids, strict=True)), key=criterion
+        )
 
 
 class _FromG(PUMethod):
@@ -164,15 +177,15 @@ class WeightedElkanNoto(_FromG):
         g, seed = self.g(source, sample), source.seed
         c = _stated_label_frequency(source, sample) or mean_on_positives(g, sample)
 
-        def refit(inputs: Inputs, fold: int) -> Classifier:
-            known, weights = inputs.batch.labels == 1, inputs.batch.weights
-            w = np.where(known, 1, positive_weights(log_odds(g.classifier.classifiers[fold], inputs), c))
+        def refit(data: LearnerData, fold: int) -> Classifier:
+            known, weights = data.batch.labels == 1, data.batch.weights
+            w = np.where(known, 1, positive_weights(log_odds(g.classifier.classifiers[fold], data), c))
             # Beside a thinned U, P would weigh next to nothing. It is like the hidden positives, so it may
             # weigh as much as they do, and the log-odds are shifted back by as much.
             positive = w * weights
             positive[known] = np.clip(positive[~known].sum() / known.sum(), weights[known], positive.max())
             classifier = fit_weighted(
-                LEARNERS[self.learner], inputs, against(positive, (1 - w) * weights), stream(seed, fold)
+                LEARNERS[self.learner], data, class_weights(positive, (1 - w) * weights), stream(seed, fold)
             )
             return Shifted(classifier, float(np.log(w @ weights / positive.sum())))
 
@@ -195,7 +208,7 @@ class Rebalanced(_FromG):
         c = _stated_label_frequency(source, sample) or mean_on_positives(g, sample)
         on_p, on_u = 1 - c * tau, (1 - tau) * c
         shift = float(np.log(on_p / on_u) - np.log(tau / (1 - tau)))
-        return CrossFitted(g.views, ByFold([Shifted(each, shift) for each in g.classifier.classifiers]))
+        return CrossFitted(g.preprocessor, ByFold([Shifted(each, shift) for each in g.classifier.classifiers]))
 
 
 ONE_STEP: list[type[PUMethod]] = [Naive, OneClass, BiasedSVM, ElkanNoto, WeightedElkanNoto, Rebalanced]

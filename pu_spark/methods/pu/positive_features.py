@@ -15,7 +15,7 @@ from pu_spark.core.batch import FIRST_LEVEL, Batch, Features, Layout
 from pu_spark.core.contracts import Source
 from pu_spark.core.draws import folds
 from pu_spark.core.storable import storable
-from pu_spark.learners.inputs import Inputs, two_classes
+from pu_spark.learners.base import LearnerData, two_classes
 
 _RANGES = 10
 _MISSING = "(missing)"
@@ -86,8 +86,8 @@ class PositiveFeatures:
     features: np.ndarray
     lifts: np.ndarray
 
-    def margins(self, inputs: Inputs) -> np.ndarray:
-        held = self.ranges.presence(inputs.batch.features)[:, self.features]
+    def margins(self, data: LearnerData) -> np.ndarray:
+        held = self.ranges.presence(data.batch.features)[:, self.features]
         evidence = held @ np.log1p(np.minimum(self.lifts, 1e6))
         return two_classes(np.where(evidence > 0, evidence, -1))
 

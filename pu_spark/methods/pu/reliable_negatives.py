@@ -3,33 +3,33 @@
 import numpy as np
 
 from pu_spark.core.draws import uniform
-from pu_spark.learners.inputs import Classifier, Inputs, Learner, Shifted, against, log_odds
+from pu_spark.learners.base import Classifier, Learner, LearnerData, Shifted, class_weights, log_odds
 
 _FEWEST_ROWS, _FEWEST_SHARE = 5, 0.02
 
 
-def called_negative(learner: Learner, inputs: Inputs, seed: int) -> Classifier:
+def called_negative(learner: Learner, data: LearnerData, seed: int) -> Classifier:
     """The rows that a classifier of P against U calls negative."""
-    known = inputs.batch.labels == 1
-    return learner(inputs, against(known, ~known), seed)
+    known = data.batch.labels == 1
+    return learner(data, class_weights(known, ~known), seed)
 
 
-def _spy_count(inputs: Inputs, share: float) -> int:
-    positives = int(inputs.batch.labels.sum())
+def _spy_count(data: LearnerData, share: float) -> int:
+    positives = int(data.batch.labels.sum())
     return min(max(1, round(share * positives)), positives - 1)
 
 
-def random_spies(inputs: Inputs, share: float) -> np.ndarray:
-    known = np.flatnonzero(inputs.batch.labels == 1)
-    return known[np.argsort(uniform(inputs.batch.groups[known], "spy"), kind="stable")[: _spy_count(inputs, share)]]
+def random_spies(data: LearnerData, share: float) -> np.ndarray:
+    known = np.flatnonzero(data.batch.labels == 1)
+    return known[np.argsort(uniform(data.batch.groups[known], "spy"), kind="stable")[: _spy_count(data, share)]]
 
 
-def central_spies(inputs: Inputs, share: float, clusters: int, seed: int) -> np.ndarray:
+def central_spies(data: LearnerData, share: float, clusters: int, seed: int) -> np.ndarray:
     """The positives nearest the K-means centres of P, shared out by cluster size."""
     from sklearn.cluster import KMeans
 
-    known, count = np.flatnonzero(inputs.batch.labels == 1), _spy_count(inputs, share)
-    points = inputs.take(known).points.astype(float)
+    known, count = np.flatnonzero(data.batch.labels == 1), _spy_count(data, share)
+    points = data.take(known).points.astype(float)
     points /= np.where(points.std(axis=0) > 0, points.std(axis=0), 1)
     k_means = KMeans(min(clusters, count, len(np.unique(points, axis=0))), random_state=seed % 2**31).fit(points)
     distance = np.linalg.norm(points - k_means.cluster_centers_[k_means.labels_], axis=1)
@@ -41,18 +41,18 @@ def central_spies(inputs: Inputs, share: float, clusters: int, seed: int) -> np.
     return known[np.argsort(turn, kind="stable")[:count]]
 
 
-def below_spies(learner: Learner, inputs: Inputs, spies: np.ndarray, quantile: float, seed: int) -> Classifier:
+def below_spies(learner: Learner, data: LearnerData, spies: np.ndarray, quantile: float, seed: int) -> Classifier:
     """The rows that score below this quantile of the spies, once the spies are hidden in U."""
-    known = inputs.batch.labels == 1
+    known = data.batch.labels == 1
     known[spies] = False
-    classifier = learner(inputs, against(known, ~known), seed)
+    classifier = learner(data, class_weights(known, ~known), seed)
     # A hair lower, so that a row that equals a spy is not below it by rounding.
-    return Shifted(classifier, 1e-9 - float(np.quantile(log_odds(classifier, inputs)[spies], quantile)))
+    return Shifted(classifier, 1e-9 - float(np.quantile(log_odds(classifier, data)[spies], quantile)))
 
 
-def topped_up(finder: Classifier, inputs: Inputs) -> tuple[Classifier, bool]:
+def topped_up(finder: Classifier, data: LearnerData) -> tuple[Classifier, bool]:
     """A finder that keeps the lowest-scoring rows of U when it found almost none, and whether it had to."""
-    scores = np.sort(log_odds(finder, inputs)[inputs.batch.labels == 0])
+    scores = np.sort(log_odds(finder, data)[data.batch.labels == 0])
     needed = min(max(_FEWEST_ROWS, int(_FEWEST_SHARE * len(scores))), len(scores))
     if scores[needed - 1] < 0:
         return finder, False

@@ -7,7 +7,7 @@ import numpy as np
 
 from pu_spark.core.storable import storable
 from pu_spark.estimates.thresholds import lee_liu
-from pu_spark.learners.inputs import Classifier, Inputs, log_odds, two_classes
+from pu_spark.learners.base import Classifier, LearnerData, log_odds, two_classes
 
 Rule = Literal["last", "error", "f1", "vote", "miss_rate", "fallback"]
 
@@ -25,8 +25,8 @@ class WeightedVote:
     classifiers: list[Classifier]
     weights: np.ndarray
 
-    def margins(self, inputs: Inputs) -> np.ndarray:
-        votes = np.array([log_odds(classifier, inputs) for classifier in self.classifiers])
+    def margins(self, data: LearnerData) -> np.ndarray:
+        votes = np.array([log_odds(classifier, data) for classifier in self.classifiers])
         log_weights = np.log(self.weights)[:, None]
         for_, against = (np.logaddexp.reduce(log_weights - np.logaddexp(0, -side)) for side in (votes, -votes))
         return two_classes(for_ - against)

@@ -13,8 +13,8 @@ from pu_spark.core.errors import InputError
 from pu_spark.core.storable import storable
 from pu_spark.estimates.priors import prior_of
 from pu_spark.learners import LEARNERS, LearnerName
+from pu_spark.learners.base import Classifier, LearnerData, Preprocessor, class_weights, log_odds
 from pu_spark.learners.by_fold import split_by_fold
-from pu_spark.learners.inputs import Classifier, Inputs, Views, against, log_odds
 from pu_spark.methods.pu import reliable_negatives
 from pu_spark.methods.pu.base import PUMethod, Ranker, Ranking, stated_unlabeled_prior
 from pu_spark.methods.pu.cross_fitting import for_each_fold, held_out_ranking
@@ -52,8 +52,8 @@ class FoundFeatures:
 
 
 @storable("two_step")
-class TwoSteps:
-    views: Views
+class TwoStepRanker:
+    preprocessor: Preprocessor
     finders: list[Classifier]  # by fold
     classifiers: list[Classifier]
     rounds: float  # mean over the folds
@@ -61,9 +61,9 @@ class TwoSteps:
 
     def rank(self, batch: Batch) -> Ranking:
         scores, negative = np.empty(len(batch)), np.empty(len(batch), bool)
-        for fold, rows, inputs in split_by_fold(Inputs(self.views, batch), len(self.classifiers)):
-            scores[rows] = log_odds(self.classifiers[fold], inputs)
-            negative[rows] = log_odds(self.finders[fold], inputs) < 0
+        for fold, rows, data in split_by_fold(LearnerData(self.preprocessor, batch), len(self.classifiers)):
+            scores[rows] = log_odds(self.classifiers[fold], data)
+            negative[rows] = log_odds(self.finders[fold], data) < 0
         return held_out_ranking(scores, negative)
 
     def metrics(self) -> list[Metric]:
@@ -106,11 +106,11 @@ class TwoStep(PUMethod):
         seed, unlabeled_prior = source.seed, stated_unlabeled_prior(source.prior, sample)
         features, by_fold = self._positive_features(source, sample) if self.negatives == "one_dnf" else (None, [])
 
-        def both_steps(inputs: Inputs, fold: int) -> _Outcome:
-            finder = by_fold[fold] if by_fold else self.finder(inputs, stream(seed, "finder", fold))
-            return self.second_step(inputs, finder, unlabeled_prior, stream(seed, fold))
+        def both_steps(data: LearnerData, fold: int) -> _Outcome:
+            finder = by_fold[fold] if by_fold else self.finder(data, stream(seed, "finder", fold))
+            return self.second_step(data, finder, unlabeled_prior, stream(seed, fold))
 
-        views, outcomes = for_each_fold(source, sample, both_steps)
+        preprocessor, outcomes = for_each_fold(source, sample, both_steps)
         finders, classifiers, topped_up, rounds = zip(*outcomes, strict=True)
         if any(topped_up):
             source.warn(
@@ -121,8 +121,8 @@ class TwoStep(PUMethod):
             source.warn(f"{self.name} stopped at its limit of {self.max_rounds} rounds, before it settled.")
         # The published 1-DNF flags must follow the published features.
         published: list[Classifier] = [features.positive] * FOLDS if features else list(finders)
-        return TwoSteps(
-            views, published, list(classifiers), float(np.minimum(rounds, self.max_rounds).mean()), features
+        return TwoStepRanker(
+            preprocessor, published, list(classifiers), float(np.minimum(rounds, self.max_rounds).mean()), features
         )
 
     def _positive_features(self, source: Source, sample: Batch) -> tuple[FoundFeatures, list[PositiveFeatures]]:
@@ -133,30 +133,30 @@ class TwoStep(PUMethod):
         by_fold = [counts.without_fold(sample, fold).positive(sample, *limits)[0] for fold in range(FOLDS)]
         return FoundFeatures(counts, *counts.positive(sample, *limits)), by_fold
 
-    def finder(self, inputs: Inputs, seed: int) -> Classifier:
+    def finder(self, data: LearnerData, seed: int) -> Classifier:
         match self.negatives:
             case "rocchio" | "naive_bayes":
-                return reliable_negatives.called_negative(LEARNERS[self.negatives], inputs, seed)
+                return reliable_negatives.called_negative(LEARNERS[self.negatives], data, seed)
             case "central_spies":
-                spies = reliable_negatives.central_spies(inputs, self.spy_share, self.clusters, seed)
+                spies = reliable_negatives.central_spies(data, self.spy_share, self.clusters, seed)
             case _:
-                spies = reliable_negatives.random_spies(inputs, self.spy_share)
-        return reliable_negatives.below_spies(LEARNERS[self.spy_learner], inputs, spies, self.spy_quantile, seed)
+                spies = reliable_negatives.random_spies(data, self.spy_share)
+        return reliable_negatives.below_spies(LEARNERS[self.spy_learner], data, spies, self.spy_quantile, seed)
 
-    def second_step(self, inputs: Inputs, finder: Classifier, unlabeled_prior: float | None, seed: int) -> _Outcome:
+    def second_step(self, data: LearnerData, finder: Classifier, unlabeled_prior: float | None, seed: int) -> _Outcome:
         def refit(positive: np.ndarray, negative: np.ndarray) -> tuple[Classifier, np.ndarray]:
-            classifier = LEARNERS[self.learner](inputs, against(positive, negative), seed)
-            return classifier, log_odds(classifier, inputs)
+            classifier = LEARNERS[self.learner](data, class_weights(positive, negative), seed)
+            return classifier, log_odds(classifier, data)
 
-        known = inputs.batch.labels == 1
-        finder, topped_up = reliable_negatives.topped_up(finder, inputs)
-        fits = LOOPS[self.loop](refit, known, ~known & (log_odds(finder, inputs) < 0))
+        known = data.batch.labels == 1
+        finder, topped_up = reliable_negatives.topped_up(finder, data)
+        fits = LOOPS[self.loop](refit, known, ~known & (log_odds(finder, data) < 0))
         # One fit past the limit shows whether the loop had settled.
         candidates = [
             Candidate(classifier, (scores[known] > 0).mean(), (scores[~known] > 0).mean())
             for classifier, scores in islice(fits, self.max_rounds + 1)
         ]
-        share = inputs.batch.labeled_share
+        share = data.batch.labeled_share
         prior = None if unlabeled_prior is None else prior_of(unlabeled_prior, share)
         return _Outcome(
             finder, select(self.select, candidates[: self.max_rounds], share, prior), topped_up, len(candidates)

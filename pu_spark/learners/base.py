@@ -14,7 +14,7 @@ from pu_spark.learners.design import Design
 
 
 @storable("preprocessor")
-class Views:
+class Preprocessor:
     design: Design
     dense_design: Design
     binning: Binning
@@ -26,52 +26,55 @@ class Views:
         return cls(design, dense_design, Binning.fit(sample.features.numbers))
 
 
-class Inputs:
+class LearnerData:
     """`learned_from` says that a classifier may have been fitted on these rows, so a forest votes out of bag."""
 
-    def __init__(self, views: Views, batch: Batch, learned_from: bool = False) -> None:
-        self.views, self.batch, self.learned_from = views, batch, learned_from
+    def __init__(self, preprocessor: Preprocessor, batch: Batch, learned_from: bool = False) -> None:
+        self.preprocessor, self.batch, self.learned_from = preprocessor, batch, learned_from
 
     def __len__(self) -> int:
         return len(self.batch)
 
-    def take(self, rows: np.ndarray) -> "Inputs":
-        return Inputs(self.views, self.batch.take(rows), self.learned_from)
+    def take(self, rows: np.ndarray) -> "LearnerData":
+        return LearnerData(self.preprocessor, self.batch.take(rows), self.learned_from)
 
     @cached_property
     def matrix(self) -> np.ndarray | csr_array:
-        return self.views.design.matrix(self.batch.features)
+        return self.preprocessor.design.matrix(self.batch.features)
 
     @cached_property
     def points(self) -> np.ndarray:
         """A dense matrix, for distances."""
-        return np.ascontiguousarray(self.views.dense_design.matrix(self.batch.features), np.float32)
+        return np.ascontiguousarray(self.preprocessor.dense_design.matrix(self.batch.features), np.float32)
 
     @cached_property
     def numbers(self) -> np.ndarray:
-        return self.views.design.numbers(self.batch.features)
+        return self.preprocessor.design.numbers(self.batch.features)
 
     @cached_property
     def discrete(self) -> list[csr_array]:
         """A block of zeros and ones for each category and each text column."""
-        return [*self.views.design.indicators(self.batch.features), *self.views.design.words(self.batch.features)]
+        return [
+            *self.preprocessor.design.indicators(self.batch.features),
+            *self.preprocessor.design.words(self.batch.features),
+        ]
 
     @cached_property
     def binned(self) -> Binned:
-        return self.views.binning.apply(self.batch.features)
+        return self.preprocessor.binning.apply(self.batch.features)
 
 
 class Classifier(Protocol):
-    def margins(self, inputs: Inputs) -> np.ndarray:
+    def margins(self, data: LearnerData) -> np.ndarray:
         """[row, class]. The highest wins, and a difference is on the scale of log-odds."""
 
 
-# Fits on inputs, from the weight of each [row, class] and a seed. A row of zeros is left out.
-Learner = Callable[[Inputs, np.ndarray, int], Classifier]
+# Fits on data, from the weight of each [row, class] and a seed. A row of zeros is left out.
+Learner = Callable[[LearnerData, np.ndarray, int], Classifier]
 
 
-def log_odds(classifier: Classifier, inputs: Inputs) -> np.ndarray:
-    margins = classifier.margins(inputs)
+def log_odds(classifier: Classifier, data: LearnerData) -> np.ndarray:
+    margins = classifier.margins(data)
     return margins[:, 1] - margins[:, 0]
 
 
@@ -84,7 +87,7 @@ def two_classes(log_odds: np.ndarray) -> np.ndarray:
     return np.column_stack([np.zeros(len(log_odds)), log_odds])
 
 
-def against(positive: np.ndarray, negative: np.ndarray) -> np.ndarray:
+def class_weights(positive: np.ndarray, negative: np.ndarray) -> np.ndarray:
     """Weights for a learner, from those of each side."""
     return np.column_stack([negative, positive]).astype(float)
 
@@ -96,5 +99,5 @@ class Shifted:
     classifier: Classifier
     shift: float
 
-    def margins(self, inputs: Inputs) -> np.ndarray:
-        return two_classes(log_odds(self.classifier, inputs) + self.shift)
+    def margins(self, data: LearnerData) -> np.ndarray:
+        return two_classes(log_odds(self.classifier, data) + self.shift)
