@@ -20,10 +20,10 @@ from benchmarks.datasets import numeric, read
 from benchmarks.measure import show
 from pu_spark.engines.pandas_table import PandasTable
 from pu_spark.engines.reading import Reading
-from pu_spark.forest.trees import Growth
+from pu_spark.forest.trees import TreeSettings
 from pu_spark.methods import method_from
 from pu_spark.methods.noise import FILTERS
-from pu_spark.methods.noise.votes import Voters
+from pu_spark.methods.noise.votes import ForestVoter
 
 SETS = [
     "abalone",
@@ -56,10 +56,10 @@ class Trial:
         self._forests: dict[object, tuple] = {}
 
     def votes(self, method) -> tuple:
-        poll = type(method).poll
-        if poll not in self._forests:
-            self._forests[poll] = method.poll(self.table, self.sample)
-        return self._forests[poll]
+        fit_voter = type(method).fit_voter
+        if fit_voter not in self._forests:
+            self._forests[fit_voter] = method.fit_voter(self.table, self.sample)
+        return self._forests[fit_voter]
 
     def flags(self, spec: object) -> np.ndarray:
         method = method_from(spec)
@@ -71,7 +71,9 @@ class Trial:
     ) -> dict[str, float]:
         """Of a 100-tree forest that is refitted on the rows that each filter keeps."""
         kept = [~flagged[np.argsort(self.order)] for flagged in flags.values()]
-        forests = Voters.on_subsets(self.table, self.sample, kept, [Growth(len(self.table.classes))] * 100, 10**6)
+        forests = ForestVoter.on_subsets(
+            self.table, self.sample, kept, [TreeSettings(len(self.table.classes))] * 100, 10**6
+        )
         test = PandasTable(
             features.assign(row=range(len(truth)), label=truth),
             Reading(id="row", label="label"),

@@ -20,7 +20,7 @@ from pu_spark.core.batch import Batch
 from pu_spark.engines.pandas_table import PandasTable
 from pu_spark.engines.reading import Reading
 from pu_spark.engines.table import MIN_POSITIVES
-from pu_spark.learners.inputs import Inputs, Views, log_odds
+from pu_spark.learners.base import LearnerData, Preprocessor, log_odds
 
 SETS = [
     "balance_scale",
@@ -40,9 +40,9 @@ DEFAULTS = ["ispyst", "pu_bagging"]
 
 def as_in_the_paper(method: pu.TwoStep, train: Batch, test: Batch, seed: int) -> np.ndarray:
     """One fit on the whole training split, with no folds, and the classifier's own decision."""
-    inputs = Inputs(Views.fit(train), train)
-    classifier = method.second_step(inputs, method.finder(inputs, seed), None, seed).classifier
-    return log_odds(classifier, Inputs(inputs.views, test)) > 0
+    data = LearnerData(Preprocessor.fit(train), train)
+    classifier = method.second_step(data, method.finder(data, seed), None, seed).classifier
+    return log_odds(classifier, LearnerData(data.preprocessor, test)) > 0
 
 
 def trial(path: Path, second_class: bool, seed: int) -> list[dict]:

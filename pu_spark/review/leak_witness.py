@@ -10,7 +10,7 @@ from pu_spark.core.batch import Batch, Features, Layout
 from pu_spark.core.draws import stream
 from pu_spark.forest.bags import Membership, multipliers
 from pu_spark.forest.binning import Binning
-from pu_spark.forest.trees import Forest, Growth
+from pu_spark.forest.trees import Forest, TreeSettings
 from pu_spark.review.leak_screen import Mark, by_key
 
 _TREES, _BAG_RATE = 300, 0.7
@@ -33,7 +33,7 @@ def witness_scores(sample: Batch, suspects: Sequence[Mark], seed: int, taught: n
     training = Membership.of(sample.groups[rows], rates[sample.labels[rows]])
     # Large leaves, because where the other columns say little it is noise that hides what they do say.
     leaf = max(2, int(rates @ [len(unlabeled), len(positives)] / _LEAVES))
-    growth, bags = Growth(graded=True, min_leaf=leaf, feature_share=0.3), multipliers(np.arange(_TREES), seed)
+    growth, bags = TreeSettings(graded=True, min_leaf=leaf, feature_share=0.3), multipliers(np.arange(_TREES), seed)
     trees = [
         growth.tree(binned, sample.labels, rows[training.in_bag(bag)], stream("witness", seed, number))
         for number, bag in enumerate(bags)
