@@ -34,5 +34,9 @@ class Membership:
         """The same rows at other rates."""
         return type(self)(self.tickets, (np.broadcast_to(rates, self.tickets.shape) * 2.0**31).astype(np.uint32))
 
+    def only(self, rows: np.ndarray) -> Self:
+        """The same, with the rows outside this mask in no bag."""
+        return type(self)(self.tickets, self.limits * rows)
+
     def in_bag(self, multiplier: np.uint32) -> np.ndarray:
         return (self.tickets * multiplier) >> 1 < self.limits

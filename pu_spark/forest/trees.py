@@ -64,6 +64,9 @@ class BoostingSettings:
         return start, boost(*binned.of_rows(rows), own, start, seed=np.uint64(seed), **asdict(self))
 
 
+BagSettings = TreeSettings | BoostingSettings
+
+
 @storable("forest")
 class Forest:
     nodes: np.ndarray  # every tree's nodes, as laid out in `growing`; children count from the tree's start
@@ -93,9 +96,7 @@ class Forest:
             raise ValueError("the forest's arrays do not describe trees")
 
     @classmethod
-    def of(
-        cls, trees: Sequence[np.ndarray], multipliers: np.ndarray, width: int, settings: TreeSettings | BoostingSettings
-    ) -> Self:
+    def of(cls, trees: Sequence[np.ndarray], multipliers: np.ndarray, width: int, settings: BagSettings) -> Self:
         starts = np.cumsum([0, *map(len, trees)])
         grades = GRADES if settings.graded else 0
         return cls(np.concatenate(trees), starts, multipliers, width, settings.classes, grades)

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from pu_spark.core.draws import stream, uniform
+from pu_spark.core.draws import uniform
 from pu_spark.core.storable import storable
-from pu_spark.forest.bags import Membership, multipliers
+from pu_spark.forest.bagging import Bag, TrainingSet, forest_of, grow_bags
+from pu_spark.forest.bags import Membership
 from pu_spark.forest.trees import Forest, TreeSettings
 from pu_spark.learners.base import LearnerData, two_classes
 
@@ -29,19 +30,18 @@ class ForestClassifier:
 
 def forest(data: LearnerData, weights: np.ndarray, seed: int) -> ForestClassifier:
     """A row enters bags in proportion to its weight, and each time with a class drawn by its two weights."""
-    batch, totals = data.batch, weights.sum(axis=1)
-    membership, multiplier = (
-        Membership.of(batch.groups, _BAG_RATE * totals / totals.max()),
-        multipliers(np.arange(_TREES), seed),
-    )
-    chance = weights[:, 1] / np.maximum(totals, 1e-300)
-    is_soft, trees = ((chance > 0) & (chance < 1)).any(), []
-    for tree in range(_TREES):
-        labels = uniform(batch.keys, "class", tree) < chance if is_soft else chance > 0
-        rows = np.flatnonzero(membership.in_bag(multiplier[tree]))
-        trees.append(_TREE_SETTINGS[tree % 2].tree(data.binned, labels, rows, stream("tree", seed, tree)))
+    totals = weights.sum(axis=1)
+    membership = Membership.of(data.batch.groups, _BAG_RATE * totals / totals.max())
+    positive_share = weights[:, 1] / np.maximum(totals, 1e-300)
+    is_soft = ((positive_share > 0) & (positive_share < 1)).any()
+
+    def drawn_labels(draw: int) -> TrainingSet:
+        return TrainingSet(data.binned, uniform(data.batch.keys, "class", draw) < positive_share, membership)
+
+    # With hard labels every draw is the same, so the trees share one.
+    bags = [Bag(_TREE_SETTINGS[tree % 2], tree if is_soft else 0) for tree in range(_TREES)]
     share = float(np.clip(weights[:, 1].sum() / totals.sum(), 1e-6, 1 - 1e-6))
-    return ForestClassifier(Forest.of(trees, multiplier, data.binned.width, _TREE_SETTINGS[0]), share, _BAG_RATE)
+    return ForestClassifier(forest_of(grow_bags(bags, drawn_labels, seed)), share, _BAG_RATE)
 
 
 @storable("tree_classifier")

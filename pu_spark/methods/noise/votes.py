@@ -1,7 +1,7 @@
 """Out-of-bag forest votes for every row, whether or not it was sampled."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol, Self
 
@@ -9,14 +9,13 @@ import numpy as np
 
 from pu_spark.core.batch import Batch
 from pu_spark.core.contracts import Source
-from pu_spark.core.draws import stream
 from pu_spark.core.storable import storable
-from pu_spark.forest.bags import Membership, multipliers
+from pu_spark.forest.bagging import Bag, TrainingSet, forest_of, grow_bags
+from pu_spark.forest.bags import Membership
 from pu_spark.forest.binning import Binning
 from pu_spark.forest.trees import Forest, TreeSettings
 
 BOOTSTRAP_SHARE = 1 - np.exp(-1)  # of the rows, that a bootstrap sample holds
-_TREES_A_TASK = 10
 
 
 def natural_rates(sample: Batch, rows: float, highest: float = 1.0) -> np.ndarray:
@@ -70,16 +69,28 @@ class ForestVoter:
 
     @classmethod
     def fit(cls, source: Source, sample: Batch, settings: Sequence[TreeSettings], bag_rows: int) -> Self:
-        binning, (forest,), rates = _grow(source, sample, [np.ones(len(sample), bool)], settings, bag_rows)
-        return cls(binning, forest, float(rates.max()))
+        """A tree for each of `settings`, on a bag of at most about `bag_rows` rows."""
+        (voter,) = cls.on_subsets(source, sample, [np.ones(len(sample), bool)], settings, bag_rows)
+        return replace(voter, bag_rate=float(natural_rates(sample, bag_rows, BOOTSTRAP_SHARE).max()))
 
     @classmethod
     def on_subsets(
         cls, source: Source, sample: Batch, subsets: list[np.ndarray], settings: Sequence[TreeSettings], bag_rows: int
     ) -> list[Self]:
         """A forest for each mask of rows, to judge the rows outside it with all of its trees."""
-        binning, forests, _ = _grow(source, sample, subsets, settings, bag_rows)
-        return [cls(binning, forest, 0.0) for forest in forests]
+        binning = Binning.fit(sample.features.numbers)
+        binned = binning.apply(sample.features)
+        labels = sample.labels.astype(np.uint8)
+        rates = natural_rates(sample, bag_rows, BOOTSTRAP_SHARE)[labels]
+        everyone = Membership.of(sample.groups, rates)
+
+        def rows_of(subset: int) -> TrainingSet:
+            return TrainingSet(binned, labels, everyone.only(subsets[subset]))
+
+        bags = [Bag(each, subset) for subset in range(len(subsets)) for each in settings]
+        grown = grow_bags(bags, rows_of, source.seed, source)
+        starts = range(0, len(grown), len(settings))
+        return [cls(binning, forest_of(grown[start : start + len(settings)]), bag_rate=0.0) for start in starts]
 
     def votes(self, batch: Batch) -> Votes:
         """Every row loses the trees whose bags would have held it, so all are judged by equally many."""
@@ -87,24 +98,3 @@ class ForestVoter:
         trees = counts.sum(axis=1, dtype=np.int32)
         with np.errstate(invalid="ignore"):
             return Votes(batch, counts / trees[:, None], trees)
-
-
-def _grow(
-    source: Source, sample: Batch, subsets: list[np.ndarray], settings: Sequence[TreeSettings], bag_rows: int
-) -> tuple[Binning, list[Forest], np.ndarray]:
-    """A forest for each mask of rows, in one round of parallel tasks, and the share of each class in a bag."""
-    binning, rates = Binning.fit(sample.features.numbers), natural_rates(sample, bag_rows, BOOTSTRAP_SHARE)
-    binned, labels, seed = binning.apply(sample.features), sample.labels.astype(np.uint8), source.seed
-    count = len(subsets) * len(settings)
-    membership, multiplier = Membership.of(sample.groups, rates[labels]), multipliers(np.arange(count), seed)
-    tasks = np.array_split(np.arange(count), 2 * (1 + count // (2 * _TREES_A_TASK)))
-
-    def grow(tree: int) -> np.ndarray:
-        rows = np.flatnonzero(membership.in_bag(multiplier[tree]) & subsets[tree // len(settings)])
-        return settings[tree % len(settings)].tree(binned, labels, rows, stream("tree", seed, tree))
-
-    trees = [
-        nodes for grown in source.map(lambda task: [*map(grow, tasks[task].tolist())], len(tasks)) for nodes in grown
-    ]
-    runs = [slice(start, start + len(settings)) for start in range(0, count, len(settings))]
-    return binning, [Forest.of(trees[run], multiplier[run], binned.width, settings[0]) for run in runs], rates

@@ -9,7 +9,7 @@ from pu_spark.core.batch import Batch
 from pu_spark.core.contracts import Source
 from pu_spark.core.draws import FOLDS, folds
 from pu_spark.core.storable import storable
-from pu_spark.forest.trees import BoostingSettings, TreeSettings
+from pu_spark.forest.trees import BagSettings, BoostingSettings, TreeSettings
 from pu_spark.learners.scikit import ScikitClassifier
 from pu_spark.methods.pu.base import PUMethod, Ranker, Ranking
 from pu_spark.methods.pu.fold_bags import FoldBags
@@ -57,12 +57,12 @@ class PUBagging(PUMethod):
             return OutOfBagMean(bags, ScikitMembers.fit(source, sample, bags, self.learner, self.trees))
         return OutOfBagMean(bags, TreeMembers.fit(source, sample, bags, self._bag_settings()))
 
-    def _bag_settings(self) -> list[TreeSettings | BoostingSettings]:
+    def _bag_settings(self) -> list[BagSettings]:
         """Bags are dealt to the folds a round at a time, so that every fold gets the same mix."""
         rounds = -(-self.trees // FOLDS)
         boosted = int(rounds * self.boosted + 1e-9)
         extra = round((rounds - boosted) * self.extra_trees)
-        kinds: list[TreeSettings | BoostingSettings] = [BoostingSettings()] * boosted
+        kinds: list[BagSettings] = [BoostingSettings()] * boosted
         kinds += [TreeSettings(graded=True, min_leaf=self.min_leaf, extra=True, feature_share=0.75)] * extra
         kinds += [TreeSettings(graded=True, min_leaf=self.min_leaf)] * (rounds - boosted - extra)
         return [kinds[bag // FOLDS] for bag in range(self.trees)]

@@ -9,16 +9,16 @@ from pu_spark.core.batch import Batch
 from pu_spark.core.contracts import Source
 from pu_spark.core.draws import FOLDS, stream
 from pu_spark.core.storable import storable
+from pu_spark.forest.bagging import Bag, GrownBag, TrainingSet, forest_of, grow_bags
 from pu_spark.forest.bags import Membership, multipliers
 from pu_spark.forest.binning import Binned, Binning
 from pu_spark.forest.boosting import NEUTRAL, STEP
-from pu_spark.forest.trees import BoostingSettings, Forest, TreeSettings
+from pu_spark.forest.trees import BagSettings, BoostingSettings, Forest, TreeSettings
 from pu_spark.learners import scikit
 from pu_spark.learners.design import Design
 from pu_spark.methods.pu.category_rates import CategoryRates
 from pu_spark.methods.pu.fold_bags import FoldBags
 
-_BAGS_A_TASK = 10
 # A boosted bag is far steadier than one tree, and counts as this many in the mean.
 BOOSTED_WEIGHT = 16.0
 
@@ -43,6 +43,10 @@ class BoostedBags:
     neutral_grade: int  # of a leaf that adds nothing to the log-odds
     grade_step: float  # what each grade above that adds
 
+    @classmethod
+    def of(cls, bags: Sequence[GrownBag]) -> Self:
+        return cls(forest_of(bags), np.array([bag.start_margin for bag in bags]), NEUTRAL, STEP)
+
     def votes(self, binned: Binned, barred: Membership) -> tuple[np.ndarray, np.ndarray]:
         grades, trees = self.forest.grades_by_run(binned, barred, len(self.start_margins))
         margins = self.start_margins[:, None] + (grades - self.neutral_grade * trees) * self.grade_step
@@ -59,43 +63,27 @@ class TreeMembers:
     boosted_weight: float
 
     @classmethod
-    def fit(
-        cls, source: Source, sample: Batch, bags: FoldBags, settings: Sequence[TreeSettings | BoostingSettings]
-    ) -> Self:
+    def fit(cls, source: Source, sample: Batch, bags: FoldBags, settings: Sequence[BagSettings]) -> Self:
         """One member for each of `settings`. Bag b leaves out fold b modulo the number of folds."""
-        binning, rates = Binning.fit(sample.features.numbers), CategoryRates.fit(sample)
-        binned, labels, seed = binning.apply(sample.features), sample.labels.astype(np.uint8), source.seed
+        binning = Binning.fit(sample.features.numbers)
+        binned = binning.apply(sample.features)
+        labels = sample.labels.astype(np.uint8)
+        rates = CategoryRates.fit(sample)
         rate_bins = [rates.bins(sample, fold) for fold in range(FOLDS)]
-        training = [bags.training(sample, fold) for fold in range(FOLDS)]
-        multiplier = multipliers(np.arange(len(settings)), seed)
-        # A task takes every `tasks`-th bag, so its bags share a fold and all tasks get much the same work.
-        tasks = 2 * FOLDS * (1 + len(settings) // (2 * FOLDS * _BAGS_A_TASK))
+        memberships = [bags.training(sample, fold) for fold in range(FOLDS)]
 
-        def grow(task: int) -> list[Any]:
-            features, grown = binned.with_numbers(rate_bins[task % FOLDS]), []
-            for bag in range(task, len(settings), tasks):
-                growth, rows = settings[bag], np.flatnonzero(training[task % FOLDS].in_bag(multiplier[bag]))
-                grower = growth.tree if isinstance(growth, TreeSettings) else growth.trees
-                grown.append(grower(features, labels, rows, stream("tree", seed, bag)))
-            return grown
+        def without_fold(fold: int) -> TrainingSet:
+            return TrainingSet(binned.with_numbers(rate_bins[fold]), labels, memberships[fold])
 
-        results, width = source.map(grow, tasks), binned.width + len(rate_bins[0])
-        grown = [results[bag % tasks][bag // tasks] for bag in range(len(settings))]
-
-        def forest_of(fold: int) -> Forest | None:
-            own = [bag for bag in range(fold, len(grown), FOLDS) if isinstance(settings[bag], TreeSettings)]
-            return Forest.of([grown[bag] for bag in own], multiplier[own], width, settings[own[0]]) if own else None
-
-        def boosted_of(fold: int) -> BoostedBags | None:
-            own = [bag for bag in range(fold, len(grown), FOLDS) if isinstance(settings[bag], BoostingSettings)]
-            if not own:
-                return None
-            start_margins, runs = zip(*(grown[bag] for bag in own), strict=True)
-            trees = [tree for run in runs for tree in run]
-            forest = Forest.of(trees, multiplier[own].repeat(len(runs[0])), width, settings[own[0]])
-            return BoostedBags(forest, np.array(start_margins), NEUTRAL, STEP)
-
-        return cls(binning, rates, [*map(forest_of, range(FOLDS))], [*map(boosted_of, range(FOLDS))], BOOSTED_WEIGHT)
+        planned = [Bag(each, number % FOLDS) for number, each in enumerate(settings)]
+        grown = grow_bags(planned, without_fold, source.seed, source)
+        forests, boosted = [], []
+        for fold in range(FOLDS):
+            single_trees = [bag for bag in grown[fold::FOLDS] if isinstance(bag.settings, TreeSettings)]
+            boosted_runs = [bag for bag in grown[fold::FOLDS] if isinstance(bag.settings, BoostingSettings)]
+            forests.append(forest_of(single_trees) if single_trees else None)
+            boosted.append(BoostedBags.of(boosted_runs) if boosted_runs else None)
+        return cls(binning, rates, forests, boosted, BOOSTED_WEIGHT)
 
     def votes(self, batch: Batch, barred: Sequence[Membership]) -> Iterator[FoldVotes]:
         shared = self.binning.apply(batch.features)
