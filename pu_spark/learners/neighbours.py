@@ -16,8 +16,8 @@ class Neighbours:
     labels: np.ndarray
 
     @classmethod
-    def of(cls, data: LearnerData, rows: np.ndarray) -> Self:
-        return cls(np.ascontiguousarray(data.points[rows].T), data.batch.groups[rows], data.batch.labels[rows])
+    def of(cls, data: LearnerData) -> Self:
+        return cls(np.ascontiguousarray(data.points.T), data.batch.groups, data.batch.labels)
 
     def nearest(self, data: LearnerData, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Positions and squared distances as [row, rank]. Where too few rows qualify, -1 and infinity."""

@@ -106,5 +106,5 @@ def test_rocchio_compares_cosines_with_two_prototypes():
 
 def test_neighbours_equal_scikit_learns_and_never_include_the_row_itself():
     inputs = inputs_of(blobs(400)[0])
-    found, _ = Neighbours.of(inputs, np.arange(400)).nearest(inputs, 5)
+    found, _ = Neighbours.of(inputs).nearest(inputs, 5)
     assert (found == NearestNeighbors(n_neighbors=5).fit(inputs.points).kneighbors()[1]).all()

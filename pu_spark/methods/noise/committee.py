@@ -7,9 +7,8 @@ import numpy as np
 
 from pu_spark.core.batch import Batch
 from pu_spark.core.contracts import Source
-from pu_spark.core.draws import FOLDS, folds, stream
 from pu_spark.core.storable import storable
-from pu_spark.learners.base import Learner, LearnerData, Preprocessor
+from pu_spark.learners.base import LearnerData, Preprocessor
 from pu_spark.learners.by_fold import ByFold
 from pu_spark.learners.naive_bayes import naive_bayes
 from pu_spark.learners.neighbours import Neighbours
@@ -27,13 +26,6 @@ def committee_data(sample: Batch, rows: int = COMMITTEE_ROWS) -> LearnerData:
     """At most about this many rows, in the table's own proportions."""
     kept = sample.thinned(natural_rates(sample, rows))
     return LearnerData(Preprocessor.fit(kept), kept)
-
-
-def cross_fitted(learner: Learner, data: LearnerData, kept: np.ndarray, classes: int, seed: int) -> ByFold:
-    weights, own = np.eye(classes)[data.batch.labels] * kept[:, None], folds(data.batch.groups)
-    return ByFold(
-        [learner(data, weights * (own != fold)[:, None], stream(seed, fold)) for fold in range(FOLDS)], classes
-    )
 
 
 def outvoted(judges: Sequence[Judge], data: LearnerData, needed: int, against: np.ndarray | None = None) -> np.ndarray:
@@ -63,9 +55,8 @@ class MVF(NoiseFilter):
 
     def decide(self, source: Source, votes: Votes) -> Decision:
         data = committee_data(votes.batch)
-        everyone = np.ones(len(data), bool)
-        bayes = cross_fitted(naive_bayes, data, everyone, len(source.classes), source.seed)
-        return Committee(data.preprocessor, [bayes, Neighbours.of(data, everyone)], self.needed)
+        bayes = ByFold.fit(naive_bayes, data, len(source.classes), source.seed)
+        return Committee(data.preprocessor, [bayes, Neighbours.of(data)], self.needed)
 
 
 class CVF(MVF):

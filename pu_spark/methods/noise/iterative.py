@@ -10,11 +10,12 @@ from pu_spark.core.contracts import Source
 from pu_spark.core.draws import FOLDS, folds, stream
 from pu_spark.core.storable import storable
 from pu_spark.learners.base import Classifier, LearnerData, Preprocessor
+from pu_spark.learners.by_fold import ByFold
 from pu_spark.learners.linear import logistic
 from pu_spark.learners.neighbours import Neighbours
 from pu_spark.learners.trees import tree
 from pu_spark.methods.noise.base import Decision, NoiseFilter
-from pu_spark.methods.noise.committee import COMMITTEE_ROWS, Judge, committee_data, cross_fitted, outvoted
+from pu_spark.methods.noise.committee import COMMITTEE_ROWS, Judge, committee_data, outvoted
 from pu_spark.methods.noise.votes import Votes
 
 _QUIET_SHARE, _QUIET_ROUNDS = 0.01, 3
@@ -26,7 +27,7 @@ class Round(Protocol):
 
 
 # Fits a round on the rows that are kept so far, from the number of classes and a seed.
-RoundFitter = Callable[[LearnerData, np.ndarray, int, int], Round]
+RoundFitter = Callable[[LearnerData, int, int], Round]
 
 
 @storable("rounds")
@@ -45,13 +46,15 @@ def _iterate(
     data: LearnerData, fit_round: RoundFitter, classes: int, seed: int, limit: int
 ) -> tuple[list[Round], bool]:
     """The rounds, and whether they ended because three in a row removed under 1% of the rows."""
-    kept, rounds, quiet = np.ones(len(data), bool), [], 0
+    rounds = []
+    quiet = 0
+    kept = data
     for number in range(limit):
-        rounds.append(fit_round(data, kept, classes, stream(seed, number)))
-        removed = rounds[-1].removes(data.take(kept))
-        kept[kept] = ~removed
+        rounds.append(fit_round(kept, classes, stream(seed, number)))
+        removed = rounds[-1].removes(kept)
+        kept = kept.take(~removed)
         quiet = quiet + 1 if removed.sum() < _QUIET_SHARE * len(data) else 0
-        if quiet == _QUIET_ROUNDS or not kept.any():
+        if quiet == _QUIET_ROUNDS or not len(kept):
             return rounds, True
     return rounds, False
 
@@ -83,11 +86,10 @@ class PartitionRound:
         return wrong.sum(axis=1) > len(self.trees) / 2
 
 
-def _partition_round(data: LearnerData, kept: np.ndarray, classes: int, seed: int) -> Round:
-    weights, own = np.eye(classes)[data.batch.labels], folds(data.batch.groups)
-    return PartitionRound(
-        [tree(data, weights * (kept & (own == fold))[:, None], stream(seed, fold)) for fold in range(FOLDS)]
-    )
+def _partition_round(data: LearnerData, classes: int, seed: int) -> Round:
+    one_hot = np.eye(classes)[data.batch.labels]
+    own = folds(data.batch.groups)
+    return PartitionRound([tree(data, one_hot * (own == fold)[:, None], stream(seed, fold)) for fold in range(FOLDS)])
 
 
 class IPF(_Iterative):
@@ -114,19 +116,18 @@ class FusionRound:
         return removed
 
 
-def _fusion_round(data: LearnerData, kept: np.ndarray, classes: int, seed: int) -> Round:
-    def judges_of(rows: np.ndarray) -> list[Judge]:
-        return [
-            *(cross_fitted(each, data, rows, classes, seed) for each in (tree, logistic)),
-            Neighbours.of(data, rows),
-        ]
+def _fusion_round(data: LearnerData, classes: int, seed: int) -> Round:
+    def judges_of(rows: LearnerData) -> list[Judge]:
+        return [ByFold.fit(tree, rows, classes, seed), ByFold.fit(logistic, rows, classes, seed), Neighbours.of(rows)]
 
-    judges = judges_of(kept & ~outvoted(judges_of(kept), data, 2))
-    neighbours, current = Neighbours.of(data, kept), data.take(kept)
-    suspect, near = outvoted(judges, current, 2), neighbours.nearest(current, _NEIGHBOURS)[0]
+    preliminary_suspect = outvoted(judges_of(data), data, 2)
+    judges = judges_of(data.take(~preliminary_suspect))
+    suspect = outvoted(judges, data, 2)
+    neighbours = Neighbours.of(data)
+    near, _ = neighbours.nearest(data, _NEIGHBOURS)
     suspect_neighbours = np.append(suspect, False)[near].sum(axis=1)
     clean = (_NEIGHBOURS + np.where(suspect, 1, -1) * (suspect_neighbours - _NEIGHBOURS)) / (2 * _NEIGHBOURS)
-    times_near_a_suspect = np.bincount(near[suspect].ravel() + 1, minlength=len(current) + 1)[1:]
+    times_near_a_suspect = np.bincount(near[suspect].ravel() + 1, minlength=len(data) + 1)[1:]
     return FusionRound(judges, neighbours, clean / np.sqrt(1 + times_near_a_suspect**2), _NEIGHBOURS)
 
 

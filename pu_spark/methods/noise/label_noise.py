@@ -10,9 +10,10 @@ from pu_spark.core.contracts import Metric, Source
 from pu_spark.core.storable import storable
 from pu_spark.forest.trees import TreeSettings
 from pu_spark.learners.base import Classifier, LearnerData, Preprocessor
+from pu_spark.learners.by_fold import ByFold
 from pu_spark.learners.linear import logistic
 from pu_spark.methods.noise.base import Decision, NoiseFilter
-from pu_spark.methods.noise.committee import committee_data, cross_fitted
+from pu_spark.methods.noise.committee import committee_data
 from pu_spark.methods.noise.votes import ForestVoter, Voter, Votes
 
 
@@ -64,12 +65,11 @@ class LabelNoise(NoiseFilter):
         classes = len(source.classes)
         smooth = [TreeSettings(classes, min_leaf=3), TreeSettings(classes, min_leaf=3, extra=True, feature_share=0.5)]
         voter, votes = self.fit_forest(source, sample, smooth)
-        data, seed = committee_data(sample), source.seed
-        (linear,) = source.map(lambda _: cross_fitted(logistic, data, np.ones(len(data), bool), classes, seed), 1)
+        data = committee_data(sample)
+        seed = source.seed  # a task must not hold the source
+        (linear,) = source.map(lambda _: ByFold.fit(logistic, data, classes, seed), 1)
         probabilities = _probabilities(linear, LearnerData(data.preprocessor, votes.batch))
-        shift, error = probabilities - votes.shares, np.eye(classes)[votes.batch.labels] - votes.shares
-        along, length = (votes.batch.weights @ (shift * side).sum(axis=1) for side in (error, shift))
-        blend = BlendedVoter(voter, data.preprocessor, linear, float(np.clip(along / max(length, 1e-12), 0, 1)))
+        blend = BlendedVoter(voter, data.preprocessor, linear, _least_squares_weight(votes, probabilities))
         return blend, blend.mixed(votes, probabilities)
 
     def decide(self, source: Source, votes: Votes) -> Decision:
@@ -83,6 +83,14 @@ class LabelNoise(NoiseFilter):
                 least_margin[label] = max(_top(margin, weights, noise_rate), 1e-9)
             wrong_rows += noise_rate * weights.sum()
         return WidestMargins(least_margin, float(wrong_rows / votes.batch.weights.sum()))
+
+
+def _least_squares_weight(votes: Votes, probabilities: np.ndarray) -> float:
+    """How far to move from the votes toward `probabilities`, from 0 to 1, to come nearest the given labels."""
+    shift = probabilities - votes.shares
+    error = np.eye(shift.shape[1])[votes.batch.labels] - votes.shares
+    along, length = (votes.batch.weights @ (shift * side).sum(axis=1) for side in (error, shift))
+    return float(np.clip(along / max(length, 1e-12), 0, 1))
 
 
 def _top(values: np.ndarray, weights: np.ndarray, share: float) -> float:

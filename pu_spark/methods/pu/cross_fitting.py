@@ -7,11 +7,11 @@ import numpy as np
 
 from pu_spark.core.batch import Batch
 from pu_spark.core.contracts import Result, Source
-from pu_spark.core.draws import FOLDS, folds
+from pu_spark.core.draws import folds
 from pu_spark.core.errors import InputError
 from pu_spark.core.storable import storable
 from pu_spark.learners.base import Classifier, LearnerData, Preprocessor, log_odds
-from pu_spark.learners.by_fold import ByFold
+from pu_spark.learners.by_fold import ByFold, cross_fit
 from pu_spark.methods.pu.base import Ranking
 
 # A loop refits many times, so it learns from at most about this many rows of U and of P.
@@ -21,17 +21,14 @@ _MOST_ROWS = np.array([40_000, 10_000])
 def for_each_fold(
     source: Source, sample: Batch, procedure: Callable[[LearnerData, int], Result]
 ) -> tuple[Preprocessor, list[Result]]:
-    """`procedure` gets the rows outside a fold, and the fold. The folds run as parallel tasks."""
+    """Thin the sample, fit its preprocessor, and cross-fit `procedure` on it in parallel."""
     rows = sample.thinned(_MOST_ROWS / np.bincount(sample.labels))
-    own = folds(rows.groups)
-    if len(np.unique(own[rows.labels == 0])) < 2:
+    if len(np.unique(folds(rows.groups[rows.labels == 0]))) < 2:
         raise InputError(
             "The unlabeled rows are too few, or in too few groups, to hold some out and learn from the rest."
         )
     preprocessor = Preprocessor.fit(rows)
-    return preprocessor, source.map(
-        lambda fold: procedure(LearnerData(preprocessor, rows.take(own != fold), learned_from=True), fold), FOLDS
-    )
+    return preprocessor, cross_fit(LearnerData(preprocessor, rows, learned_from=True), procedure, source)
 
 
 def held_out_ranking(scores: np.ndarray, reliable_negative: np.ndarray | None = None) -> Ranking:

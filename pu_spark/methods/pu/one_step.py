@@ -86,7 +86,7 @@ class OneClass(PUMethod):
         def fit(data: LearnerData, fold: int) -> Classifier:
             known = np.flatnonzero(data.batch.labels == 1)
             drawn = known[np.argsort(uniform(data.batch.keys[known], "one class"))[:_ONE_CLASS_ROWS]]
-            return NearestPositives(Neighbours.of(data, drawn), self.neighbours)
+            return NearestPositives(Neighbours.of(data.take(drawn)), self.neighbours)
 
         return CrossFitted.of(source, sample, fit)
 
