@@ -33,15 +33,23 @@ class Calibration:
     @classmethod
     def fit(cls, held_out: HeldOut, unlabeled_prior: float) -> Self:
         """Probabilities are capped at 1 and then scaled, so that over U they average to the prior."""
+        from scipy.optimize import brentq
+
         edges, ratios = likelihood_ratios(held_out)
         knots = np.concatenate([[0], (edges[:-1] + edges[1:]) / 2, [1]])
         ratios = np.pad(ratios, 1, "edge") + 1e-9
-        low, high = -40.0, 40.0
-        for _ in range(60):
-            probabilities = np.minimum(np.exp((low + high) / 2) * ratios, 1)
-            too_few = np.trapezoid(probabilities, knots) < unlabeled_prior
-            low, high = ((low + high) / 2, high) if too_few else (low, (low + high) / 2)
-        return cls(knots, probabilities)
+
+        def probabilities(log_scale: float) -> np.ndarray:
+            return np.minimum(np.exp(log_scale) * ratios, 1)
+
+        def mean(log_scale: float) -> float:
+            return float(np.trapezoid(probabilities(log_scale), knots))
+
+        # An estimated prior can be 0 or 1, which no scale quite reaches.
+        target = np.clip(unlabeled_prior, mean(-40), mean(40))
+        return cls(
+            knots, probabilities(brentq(lambda log_scale: mean(log_scale) - target, -40, 40, xtol=1e-15, maxiter=1000))
+        )
 
     def probability(self, share_below: np.ndarray) -> np.ndarray:
         return np.interp(1 - share_below, self.shares_above, self.probabilities)

@@ -4,6 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 from pydantic import Field
+from scipy.special import softmax
 
 from pu_spark.core.batch import Batch
 from pu_spark.core.contracts import Metric, Source
@@ -15,12 +16,6 @@ from pu_spark.learners.linear import logistic
 from pu_spark.methods.noise.base import Decision, NoiseFilter
 from pu_spark.methods.noise.committee import committee_data
 from pu_spark.methods.noise.votes import ForestVoter, Voter, Votes
-
-
-def _probabilities(classifier: Classifier, data: LearnerData) -> np.ndarray:
-    margins = classifier.margins(data)
-    odds = np.exp(margins - margins.max(axis=1, keepdims=True))
-    return odds / odds.sum(axis=1, keepdims=True)
 
 
 @storable("blended_voter")
@@ -37,7 +32,9 @@ class BlendedVoter:
         )
 
     def votes(self, batch: Batch) -> Votes:
-        return self.mixed(self.voter.votes(batch), _probabilities(self.linear, LearnerData(self.preprocessor, batch)))
+        return self.mixed(
+            self.voter.votes(batch), softmax(self.linear.margins(LearnerData(self.preprocessor, batch)), axis=1)
+        )
 
 
 @storable("widest_margins")
@@ -68,7 +65,7 @@ class LabelNoise(NoiseFilter):
         data = committee_data(sample)
         seed = source.seed  # a task must not hold the source
         (linear,) = source.map(lambda _: ByFold.fit(logistic, data, classes, seed), 1)
-        probabilities = _probabilities(linear, LearnerData(data.preprocessor, votes.batch))
+        probabilities = softmax(linear.margins(LearnerData(data.preprocessor, votes.batch)), axis=1)
         blend = BlendedVoter(voter, data.preprocessor, linear, _least_squares_weight(votes, probabilities))
         return blend, blend.mixed(votes, probabilities)
 
