@@ -138,6 +138,14 @@ def _check_spread(sample: Batch) -> None:
         )
 
 
+def _holds_all_unlabeled(source: Source) -> bool:
+    """Whether the fair sample's U is exactly the table's, so that a budget can be counted on it."""
+    sample = source.sample()
+    is_thinned = (sample.weights[sample.labels == 0] != 1).any()
+    has_found_positives = source.fair_sample().labels.sum() < sample.labels.sum()
+    return not (is_thinned or has_found_positives)
+
+
 def _filter_from(spec: Any) -> Any:
     return None if spec is None or spec is False else Method.chosen(spec if spec is not True else {}, FILTERS)
 
@@ -198,8 +206,7 @@ class PUMethod(Method):
         positive_above = score_cut(unlabeled, flagged_share(self.threshold, held_out, prior))
         if self.threshold == "classifier" and self.boundary is not None:
             positive_above = self.boundary
-        is_whole_table = sample is source.sample() and sample.weights[sample.labels == 0][0] == 1
-        if isinstance(self.threshold, Target) and self.threshold.budget and not is_whole_table:
+        if isinstance(self.threshold, Target) and self.threshold.budget and not _holds_all_unlabeled(source):
             positive_above = counted_cut(
                 source, lambda batch: ranker.rank(batch).score, unlabeled, self.threshold.budget
             )
