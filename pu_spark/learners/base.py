@@ -78,6 +78,11 @@ def log_odds(classifier: Classifier, data: LearnerData) -> np.ndarray:
     return margins[:, 1] - margins[:, 0]
 
 
+def sigmoid(log_odds: np.ndarray) -> np.ndarray:
+    """The probability with these log-odds. SciPy's `expit` differs in the last bit, which EM grows to 1e-9."""
+    return np.exp(-np.logaddexp(0, -log_odds))
+
+
 def two_classes(log_odds: np.ndarray) -> np.ndarray:
     """Margins, from the log-odds of class 1."""
     return np.column_stack([np.zeros(len(log_odds)), log_odds])

@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterator
 from typing import Literal
 
 import numpy as np
-from scipy.special import expit
 
-from pu_spark.learners.base import Classifier
+from pu_spark.learners.base import Classifier, sigmoid
 
 # Fits on the weights of the positive and the negative side, and gives the classifier and every row's log-odds.
 Refit = Callable[[np.ndarray, np.ndarray], tuple[Classifier, np.ndarray]]
@@ -53,7 +52,7 @@ def em(refit: Refit, known: np.ndarray, negative: np.ndarray) -> Fits:
     before = np.full(len(known), np.inf)
     while True:
         yield classifier, scores
-        soft = np.where(known, 1, expit(scores))
+        soft = np.where(known, 1, sigmoid(scores))
         if np.abs(soft - before).mean() < _EM_TOLERANCE:
             return
         classifier, scores = refit(soft, 1 - soft)

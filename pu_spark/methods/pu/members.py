@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
-from scipy.special import expit
 
 from pu_spark.core.batch import Batch
 from pu_spark.core.contracts import Source
@@ -52,7 +51,7 @@ class BoostedBags:
         grades, trees = self.forest.grades_by_run(binned, barred, len(self.start_margins))
         margins = self.start_margins[:, None] + (grades - self.neutral_grade * trees) * self.grade_step
         voted = trees > 0
-        return (voted * expit(margins)).sum(axis=0), voted.sum(axis=0)
+        return (voted / (1 + np.exp(-margins))).sum(axis=0), voted.sum(axis=0)
 
 
 @storable("tree_members")

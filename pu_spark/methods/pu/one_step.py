@@ -5,7 +5,6 @@ from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
-from scipy.special import expit
 
 from pu_spark.core.batch import Batch
 from pu_spark.core.contracts import Metric, Source
@@ -14,7 +13,16 @@ from pu_spark.core.storable import storable
 from pu_spark.estimates.priors import label_frequency_of
 from pu_spark.estimates.thresholds import Threshold, lee_liu
 from pu_spark.learners import LEARNERS, LearnerName
-from pu_spark.learners.base import Classifier, Learner, LearnerData, Shifted, class_weights, log_odds, two_classes
+from pu_spark.learners.base import (
+    Classifier,
+    Learner,
+    LearnerData,
+    Shifted,
+    class_weights,
+    log_odds,
+    sigmoid,
+    two_classes,
+)
 from pu_spark.learners.by_fold import ByFold
 from pu_spark.learners.linear import svm
 from pu_spark.learners.neighbours import Neighbours
@@ -124,7 +132,7 @@ class _FromG(PUMethod):
 
 def mean_on_positives(g: CrossFitted, sample: Batch) -> float:
     """Elkan and Noto's estimate of the label frequency c, from held-out P."""
-    return float(np.clip(expit(rank_sample(g, sample.take(sample.labels == 1)).score).mean(), 1e-12, 1 - 1e-12))
+    return float(np.clip(sigmoid(rank_sample(g, sample.take(sample.labels == 1)).score).mean(), 1e-12, 1 - 1e-12))
 
 
 def _stated_label_frequency(source: Source, sample: Batch) -> float | None:
@@ -138,7 +146,7 @@ class DividedByLabelFrequency:
     label_frequency: float
 
     def rank(self, batch: Batch) -> Ranking:
-        return held_out_ranking(expit(self.g.rank(batch).score) / self.label_frequency)
+        return held_out_ranking(sigmoid(self.g.rank(batch).score) / self.label_frequency)
 
     def metrics(self) -> list[Metric]:
         return [Metric("mean_g_on_positives", self.label_frequency)]
