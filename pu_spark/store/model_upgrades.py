@@ -4,62 +4,26 @@ To add a format, write a function from the last format's document to the new one
 A step describes files that already exist, so it uses literals, imports nothing of the package, and never changes.
 """
 
+import re
 from collections.abc import Callable
 from typing import Any
 
 Json = dict[str, Any]
 
-# Format 1 named each part by its class.
+# Format 1 named each part by its class. The tag is that name in snake case, except for these.
 _TAGS_OF_FORMAT_1 = {
-    "Fit": "fit",
-    "Roles": "roles",
-    "Levels": "levels",
-    "Layout": "layout",
-    "Column": "column",
-    "Encoder": "encoder",
-    "Calibration": "calibration",
-    "Percentiles": "percentiles",
-    "Binning": "binning",
-    "Forest": "forest",
-    "ByFold": "by_fold",
-    "Design": "design",
-    "Views": "preprocessor",
-    "Shifted": "shifted",
-    "Linear": "linear",
-    "Prototypes": "prototypes",
-    "NaiveBayes": "naive_bayes",
-    "Neighbours": "neighbours",
-    "ForestClassifier": "forest_classifier",
-    "TreeClassifier": "tree_classifier",
-    "PUModel": "pu_model",
-    "OutOfBagMean": "out_of_bag_mean",
-    "FoldBags": "fold_bags",
-    "CategoryRates": "category_rates",
-    "BoostedBags": "boosted_bags",
-    "TreeMembers": "tree_members",
-    "ClassifierMembers": "scikit_members",
-    "CrossFitted": "cross_fitted",
-    "Nearness": "nearness",
-    "DividedByLabelFrequency": "elkan_noto",
-    "Ranges": "ranges",
-    "PositiveFeatures": "positive_features",
-    "FeatureCounts": "feature_counts",
-    "FoundFeatures": "found_features",
-    "WeightedVote": "weighted_vote",
-    "TwoSteps": "two_step",
-    "NoiseModel": "noise_model",
-    "Guard": "guard",
-    "Voters": "forest_voter",
-    "Blend": "blended_voter",
-    "WidestMargins": "widest_margins",
     "AtMost": "confidence_threshold",
-    "MostlyDropped": "random_drops",
-    "EntropyWindow": "entropy_window",
+    "Blend": "blended_voter",
+    "ClassifierMembers": "scikit_members",
     "Contradicted": "refitted_forests",
-    "Committee": "committee",
-    "Rounds": "rounds",
-    "Partitions": "partition_round",
+    "DividedByLabelFrequency": "elkan_noto",
     "Fusion": "fusion_round",
+    "MostlyDropped": "random_drops",
+    "Partitions": "partition_round",
+    "PUModel": "pu_model",
+    "TwoSteps": "two_step",
+    "Views": "preprocessor",
+    "Voters": "forest_voter",
 }
 _RENAMED_FIELDS_OF_FORMAT_1 = {"views": "preprocessor", "voters": "voter", "say": "weights"}
 # Format 1 left these in the code. By tag.
@@ -84,7 +48,8 @@ _CONVENTIONS_OF_FORMAT_1 = {
 
 def _from_format_1(model: Json) -> Json:
     def upgraded(part: Json) -> Json:
-        tag = _TAGS_OF_FORMAT_1[part["class"]]
+        snake_case = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", part["class"]).lower()
+        tag = _TAGS_OF_FORMAT_1.get(part["class"], snake_case)
         fields = {_RENAMED_FIELDS_OF_FORMAT_1.get(name, name): value for name, value in part["fields"].items()}
         fields |= _CONSTANTS_OF_FORMAT_1.get(tag, {})
         if tag == "forest":
