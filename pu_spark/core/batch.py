@@ -83,5 +83,6 @@ class Batch:
     def thinned(self, rates: np.ndarray) -> "Batch":
         """About this share of each class's rows, drawn by key, with weights that still add up to the table."""
         kept = self.take(uniform(self.keys, "thin") < rates[self.labels])
-        totals, kept_rows = np.bincount(self.labels, self.weights), np.bincount(kept.labels)
+        totals = np.bincount(self.labels, self.weights)
+        kept_rows = np.bincount(kept.labels)
         return replace(kept, weights=totals[kept.labels] / kept_rows[kept.labels])

@@ -21,7 +21,8 @@ def likelihood_ratios(held_out: HeldOut) -> tuple[np.ndarray, np.ndarray]:
     bins = int(np.clip(len(held_out.positive) // _POSITIVES_A_BIN, 3, 50))
     by_recall = [held_out.share_for_recall(recall) for recall in np.linspace(0, 1, bins + 1)[1:]]
     edges = np.unique(np.round([*by_recall, *np.linspace(0, 1, 11)], 12))
-    recall, widths = np.array([0, *map(held_out.recall, edges[1:])]), np.diff(edges)
+    recall = np.array([0, *map(held_out.recall, edges[1:])])
+    widths = np.diff(edges)
     return edges, isotonic_regression(np.diff(recall) / widths, weights=widths, increasing=False).x
 
 
@@ -32,7 +33,7 @@ class Calibration:
 
     @classmethod
     def fit(cls, held_out: HeldOut, unlabeled_prior: float) -> Self:
-        """Probabilities are capped at 1 and then scaled, so that over U they average to the prior."""
+        """Scale the likelihood ratios, capped at 1, so that over U they average to the prior."""
         from scipy.optimize import brentq
 
         edges, ratios = likelihood_ratios(held_out)

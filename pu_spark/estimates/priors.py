@@ -38,7 +38,8 @@ def best_bin(held_out: HeldOut) -> Interval:
     slack = 1.01 * sum(np.sqrt(np.log(40) / (2 * size)) for size in sizes)
     best = np.argmin((unlabeled + slack) / positive)
     value = unlabeled[best] / positive[best]
-    (u_low, u_high), (p_low, p_high) = wilson(unlabeled[best], sizes[0]), wilson(positive[best], sizes[1])
+    (u_low, u_high) = wilson(unlabeled[best], sizes[0])
+    (p_low, p_high) = wilson(positive[best], sizes[1])
     below = np.hypot(value - u_low / positive[best], value - unlabeled[best] / p_high)
     above = np.hypot(u_high / positive[best] - value, unlabeled[best] / p_low - value)
     return min(value, 1.0), min(max(value - below, 0.0), 1.0), min(value + above, 1.0)
@@ -47,12 +48,14 @@ def best_bin(held_out: HeldOut) -> Interval:
 def elkan_noto(held_out: HeldOut) -> Interval:
     """The positive share of U from c, the mean over held-out P of g = Pr(s=1 | score)."""
     edges, ratios = likelihood_ratios(held_out)
-    share, widths = held_out.labeled_share, np.diff(edges)
+    share = held_out.labeled_share
+    widths = np.diff(edges)
     g = share * ratios / (share * ratios + 1 - share)
     in_bin = ratios * widths  # the share of P
     c = in_bin @ g
     # The delta method, for how P and U each fall into the bins.
-    by_positives, by_unlabeled = g * (2 - g), ratios * g * (1 - g)
+    by_positives = g * (2 - g)
+    by_unlabeled = ratios * g * (1 - g)
     sides = zip((in_bin, widths), (by_positives, by_unlabeled), held_out.trials, strict=True)
     variance = sum((shares @ slopes**2 - (shares @ slopes) ** 2) / trials for shares, slopes, trials in sides)
     error = Z95 * np.sqrt(max(variance, 0))

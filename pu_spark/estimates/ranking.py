@@ -85,7 +85,7 @@ class HeldOut:
         return float(unlabeled[np.searchsorted(positive, recall - 1e-12)])
 
     def recall_interval(self, share: float) -> tuple[float, float]:
-        """Allows both for which positives are known and for where the cut falls among the sampled U."""
+        """The 95% interval of `recall`, allowing for which positives are known and for where the cut falls in U."""
         recall = self.recall(share)
         by_positives = np.subtract(wilson(recall, self.trials[0]), recall)
         by_cut = np.subtract([self.recall(end) for end in wilson(share, self.trials[1])], recall)
@@ -93,9 +93,10 @@ class HeldOut:
         return max(0.0, recall - below), min(1.0, recall + above)
 
     def auc(self) -> Metric:
-        """P against U, with DeLong's interval."""
+        """The AUC of P against U, with DeLong's interval."""
         wins, losses = share_below(self.positive, self.unlabeled), share_below(self.unlabeled, self.positive)
-        value, error = wins.mean(), Z95 * np.sqrt(wins.var(ddof=1) / self.trials[0] + losses.var() / self.trials[1])
+        value = wins.mean()
+        error = Z95 * np.sqrt(wins.var(ddof=1) / self.trials[0] + losses.var() / self.trials[1])
         return Metric("auc", value, max(0.0, value - error), min(1.0, value + error))
 
     def at_budget(self, name: str, share: float) -> list[Metric]:
@@ -103,7 +104,7 @@ class HeldOut:
         return [Metric(f"recall_at_{name}", *figures), Metric(f"lift_at_{name}", *np.divide(figures, share))]
 
     def metrics(self) -> list[Metric]:
-        """A budget is left out when the sample holds too few of its rows to place the cut."""
+        """AUC, and recall and lift at each budget for which the sample holds enough rows to place the cut."""
         budgets = {f"top_{rows}": rows / self.unlabeled_rows for rows in _BUDGET_ROWS} | _BUDGET_SHARES
         metrics = [self.auc()]
         for name, share in budgets.items():

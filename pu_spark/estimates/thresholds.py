@@ -12,7 +12,8 @@ from pu_spark.core.errors import InputError
 from pu_spark.core.settings import Settings
 from pu_spark.estimates.ranking import HeldOut
 
-_KNOTS, _BINS_A_KNOT = 500, 500
+_KNOTS = 500
+_BINS_A_KNOT = 500
 
 
 class Target(Settings):
@@ -44,7 +45,9 @@ def lee_liu(labeled_share: float, unlabeled_share: np.ndarray | float, recall: n
 
 
 def best_lee_liu_share(held_out: HeldOut) -> float:
-    """Left alone, one positive above every sampled row of U would win. So recall² is estimated without bias,
+    """The top share of U at which Lee and Liu's criterion is highest.
+
+    Left alone, one positive above every sampled row of U would win. So recall² is estimated without bias,
     and each cut is charged the few rows that thinning may have hidden above it.
     """
     unlabeled, positive = held_out.curve

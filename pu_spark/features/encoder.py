@@ -28,8 +28,9 @@ class Encoder:
     def fit(
         cls, columns: Sequence[Column], values: Sequence[pd.Series], rarity: np.ndarray, warn: Callable[[str], None]
     ) -> Self:
-        """`values` are a sample's columns, and `rarity` is one over the size of each row's class."""
-        kept, layout = [], Layout([], [], [])
+        """Learn the layout from a sample's columns, `values`. `rarity` is one over the size of each row's class."""
+        kept = []
+        layout = Layout([], [], [])
         for column, series in zip(columns, values, strict=True):
             if series.isna().all():
                 warn(f"Column '{column.name}' is empty in the sample, so it is not used.")
@@ -74,18 +75,21 @@ class Encoder:
         return parts
 
     def encode(self, values: Sequence[pd.Series]) -> Features:
-        """`values` are in the order of `columns`."""
+        """The features of some rows, whose `values` are in the order of `columns`."""
         rows = len(values[0])
         numbers = np.empty((len(self.layout.numbers), rows))
         categories = np.empty((len(self.layout.categories), rows), np.int32)
-        next_number, next_category, words = iter(numbers), iter(categories), []
+        next_number = iter(numbers)
+        next_category = iter(categories)
+        words = []
         for column, series in zip(self.columns, values, strict=True):
             if column.kind == "category":
                 codes, distinct = pd.factorize(series.to_numpy(object))
                 found = self._indexes[column.name].get_indexer(distinct)
                 next(next_category)[:] = np.append(np.where(found < 0, UNSEEN, FIRST_LEVEL + found), MISSING)[codes]
             elif column.kind in ("text", "tags"):
-                index, held = self._indexes[column.name], Words.of(series.to_numpy(), column.kind == "tags")
+                index = self._indexes[column.name]
+                held = Words.of(series.to_numpy(), column.kind == "tags")
                 words.append(held.presence(index.get_indexer(held.hashes), len(index)))
             else:
                 for part in _numbers(column, series, self._parts[column.name]):
@@ -104,7 +108,7 @@ def _category_levels(name: str, series: pd.Series) -> tuple[Levels, float]:
 
 
 def _word_levels(column: Column, series: pd.Series, rarity: np.ndarray) -> Levels:
-    """Past the common words, those of the smallest class come first, so that a cut spares them."""
+    """The column's words, commonest first. The smallest class's lead the rare ones, so that a cut spares them."""
     words = Words.of(series.to_numpy(), column.kind == "tags")
     numbers, distinct = pd.factorize(words.hashes, sort=True)
     presence = words.presence(numbers, len(distinct))

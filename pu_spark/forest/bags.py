@@ -19,14 +19,17 @@ def multipliers(bags: np.ndarray, seed: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Membership:
-    """A row is in a bag when its ticket times the bag's multiplier, modulo 2^32 and halved, is below its limit."""
+    """Which bags hold each of some rows.
+
+    A row is in a bag when its ticket times the bag's multiplier, modulo 2^32 and halved, is below its limit.
+    """
 
     tickets: np.ndarray  # uint32
     limits: np.ndarray  # uint32
 
     @classmethod
     def of(cls, groups: np.ndarray, rates: np.ndarray | float) -> Self:
-        """Each row is in about `rates` of the bags."""
+        """A membership in which each row is in about `rates` of the bags."""
         tickets = scramble(groups, "ticket").astype(np.uint32) | np.uint32(1)
         return cls(tickets, tickets).at(rates)
 

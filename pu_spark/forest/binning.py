@@ -21,7 +21,7 @@ _SEARCH_ROWS = 512
 
 
 def arrays_of(matrix: csr_array) -> Sparse:
-    """Always int32, so that the kernels compile once."""
+    """A sparse matrix's row starts and indices, always as int32, so that the kernels compile once."""
     return matrix.indptr.astype(np.int32, copy=False), matrix.indices.astype(np.int32, copy=False)
 
 
@@ -52,7 +52,7 @@ class Binned:
 
 @storable("binning")
 class Binning:
-    """Bin 0 of a number is for missing values; bin b holds the values above b - 1 of its edges."""
+    """Turns features into bins. A number's bin 0 is for missing values, and bin b is above b - 1 of its edges."""
 
     edges: np.ndarray  # float64 [number, edge], rising, padded with infinity to a power of two
     missing_bin: np.ndarray  # 0, or the median's bin for a feature that was never missing in training

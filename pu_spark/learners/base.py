@@ -1,4 +1,4 @@
-"""The forms in which learners read rows. Each is made once for a batch, when a learner first asks for it."""
+"""What a learner is, what it returns, and the forms in which it reads rows."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -15,6 +15,8 @@ from pu_spark.learners.design import Design
 
 @storable("preprocessor")
 class Preprocessor:
+    """Turns features into matrices and bins, with scales and edges learned from a sample."""
+
     design: Design
     dense_design: Design
     binning: Binning
@@ -27,10 +29,15 @@ class Preprocessor:
 
 
 class LearnerData:
-    """`learned_from` says that a classifier may have been fitted on these rows, so a forest votes out of bag."""
+    """A batch in each form that a learner may read. A form is made once, when it is first asked for.
+
+    `learned_from` says that a classifier may have been fitted on these rows, so a forest votes out of bag.
+    """
 
     def __init__(self, preprocessor: Preprocessor, batch: Batch, learned_from: bool = False) -> None:
-        self.preprocessor, self.batch, self.learned_from = preprocessor, batch, learned_from
+        self.preprocessor = preprocessor
+        self.batch = batch
+        self.learned_from = learned_from
 
     def __len__(self) -> int:
         return len(self.batch)
@@ -66,7 +73,7 @@ class LearnerData:
 
 class Classifier(Protocol):
     def margins(self, data: LearnerData) -> np.ndarray:
-        """[row, class]. The highest wins, and a difference is on the scale of log-odds."""
+        """Scores as [row, class]. The highest wins, and a difference is on the scale of log-odds."""
 
 
 # Fits on data, from the weight of each [row, class] and a seed. A row of zeros is left out.

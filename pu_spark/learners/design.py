@@ -45,7 +45,7 @@ class Design:
         return cls(centre, median, scale, flags_missing, codes, weights, sparse, _LINEAR_RANGE)
 
     def numbers(self, features: Features) -> np.ndarray:
-        """[row, number]"""
+        """The numbers as [row, number], scaled, with the median in place of what is missing."""
         values = np.where(np.isnan(features.numbers.T), self.median, features.numbers.T)
         with np.errstate(over="ignore"):
             scaled = np.nan_to_num((values - self.centre) / self.scale)

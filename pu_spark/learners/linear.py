@@ -23,10 +23,11 @@ class Linear:
 
 
 def _fitted(estimator: Any, data: LearnerData, weights: np.ndarray, seed: int) -> Linear:
-    """A row with weight in two classes enters twice."""
+    """Fit a linear estimator and keep its coefficients. A row with weight in two classes enters twice."""
     rows, labels = np.nonzero(weights)
     present = np.unique(labels)
-    coefficients, intercepts = np.zeros((data.matrix.shape[1], weights.shape[1])), np.full(weights.shape[1], _ABSENT)
+    coefficients = np.zeros((data.matrix.shape[1], weights.shape[1]))
+    intercepts = np.full(weights.shape[1], _ABSENT)
     intercepts[present] = 0
     if len(present) > 1:
         fitted = scikit.fit(estimator, data.matrix[rows], labels, seed, weights[rows, labels])

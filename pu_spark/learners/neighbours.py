@@ -35,7 +35,7 @@ class Neighbours:
 def _nearest(
     queries: np.ndarray, query_groups: np.ndarray, points: np.ndarray, groups: np.ndarray, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each distance is summed in one fixed order and ties go to the earlier row, so batching changes nothing."""
+    """Search all points. Sums keep one order and ties go to the earlier row, so batching changes nothing."""
     found, distances = np.full((len(queries), count), -1), np.full((len(queries), count), np.inf)
     squares = np.empty(points.shape[1], np.float32)
     for row in range(len(queries)):

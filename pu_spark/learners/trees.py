@@ -9,7 +9,8 @@ from pu_spark.forest.bags import Membership
 from pu_spark.forest.trees import Forest, TreeSettings
 from pu_spark.learners.base import LearnerData, two_classes
 
-_TREES, _BAG_RATE = 100, 0.5
+_TREES = 100
+_BAG_RATE = 0.5
 _TREE_SETTINGS = (
     TreeSettings(graded=True, min_leaf=10),
     TreeSettings(graded=True, min_leaf=5, extra=True, feature_share=0.5),
@@ -29,7 +30,7 @@ class ForestClassifier:
 
 
 def forest(data: LearnerData, weights: np.ndarray, seed: int) -> ForestClassifier:
-    """A row enters bags in proportion to its weight, and each time with a class drawn by its two weights."""
+    """Fit a two-class forest. A row's total weight sets how many bags hold it, and its two weights draw its class."""
     totals = weights.sum(axis=1)
     membership = Membership.of(data.batch.groups, _BAG_RATE * totals / totals.max())
     positive_share = weights[:, 1] / np.maximum(totals, 1e-300)
@@ -53,7 +54,7 @@ class TreeClassifier:
 
 
 def tree(data: LearnerData, weights: np.ndarray, seed: int) -> TreeClassifier:
-    """Leaves of five rows stand in for C4.5's pruning."""
+    """Fit one tree. Leaves of five rows stand in for C4.5's pruning."""
     settings = TreeSettings(weights.shape[1], min_leaf=5, feature_share=1)
     nodes = settings.tree(data.binned, weights.argmax(axis=1), np.flatnonzero(weights.any(axis=1)), seed)
     return TreeClassifier(Forest.of([nodes], np.ones(1, np.uint32), data.binned.width, settings))

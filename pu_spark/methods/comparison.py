@@ -28,14 +28,17 @@ def contenders(methods: Sequence[Method]) -> list[Method]:
 
 
 def _title(method: Method) -> str:
-    described, usual = method.describe(), type(method)().describe()
+    described = method.describe()
+    usual = type(method)().describe()
     changed = ", ".join(f"{key}={value}" for key, value in described.items() if value != usual[key])
     return f"{method.name}({changed})" if changed else method.name
 
 
 def compare(source: Source, methods: Sequence[Method]) -> pd.DataFrame:
     """A row for each method, by falling AUC. `*_versus_best` tests its paired difference from the best method."""
-    sample, stages, rows = source.fair_sample(), Stages(), []
+    sample = source.fair_sample()
+    stages = Stages()
+    rows = []
     known = sample.labels == 1
     parts: dict[str, list[tuple[np.ndarray, np.ndarray]]] = {"auc": [], "recall_at_5pct": []}
     for method in methods:
@@ -61,7 +64,7 @@ def compare(source: Source, methods: Sequence[Method]) -> pd.DataFrame:
 
 
 def _verdicts(values: np.ndarray, parts: list[tuple[np.ndarray, np.ndarray]], trials: tuple[float, float]) -> list[str]:
-    """The best was picked from all of them, so the 5% risk of a false `worse` is shared among the comparisons."""
+    """Call each method `best`, `worse` or `within noise`. The comparisons share the 5% risk of a false `worse`."""
     best = int(np.argmax(values))
     z = NormalDist().inv_cdf(1 - 0.025 / max(len(values) - 1, 1))
     errors = [

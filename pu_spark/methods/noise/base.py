@@ -21,13 +21,15 @@ _ROWS_FOR_AUC = 20_000
 
 class Decision(Protocol):
     def flags(self, votes: Votes) -> np.ndarray:
-        """Every row has a label and a vote."""
+        """Which rows to flag. Every row given has a label and a vote."""
 
 
 def _mean_auc(votes: Votes, voted: np.ndarray) -> list[Metric]:
-    """Of each class's share of the vote, for its rows against the rest, weighted by the classes' sampled rows."""
+    """The AUC of each class's share of the vote, its rows against the rest, averaged over the sampled rows."""
     rows = np.flatnonzero(voted)[:: int(voted.sum()) // _ROWS_FOR_AUC + 1]
-    labels, figures, sizes = votes.batch.labels[rows], [], []
+    labels = votes.batch.labels[rows]
+    figures = []
+    sizes = []
     for label in np.unique(labels):
         own, others = (np.sort(votes.shares[rows[side], label]) for side in (labels == label, labels != label))
         if held_out := HeldOut(own, others, len(own), len(others)):
@@ -102,7 +104,7 @@ class NoiseFilter(Method):
         """Learn the rule from the sample's votes."""
 
     def fit_voter(self, source: Source, sample: Batch) -> tuple[Voter, Votes]:
-        """The voter, and their votes on the sample."""
+        """Fit the voter, and return it with its votes on the sample."""
         return self.fit_forest(source, sample, [TreeSettings(len(source.classes))])
 
     def fit_forest(self, source: Source, sample: Batch, kinds: list[TreeSettings]) -> tuple[ForestVoter, Votes]:

@@ -1,4 +1,4 @@
-"""Classifiers of different kinds that judge each row out of sample, and the two filters that poll them once."""
+"""Classifiers of different kinds that judge each row out of sample, and the two filters that ask them once."""
 
 from collections.abc import Sequence
 from typing import ClassVar, Protocol
@@ -23,7 +23,7 @@ class Judge(Protocol):
 
 
 def committee_data(sample: Batch, rows: int = COMMITTEE_ROWS) -> LearnerData:
-    """At most about this many rows, in the table's own proportions."""
+    """The sample thinned to at most about this many rows, in the table's own proportions."""
     kept = sample.thinned(natural_rates(sample, rows))
     return LearnerData(Preprocessor.fit(kept), kept)
 
@@ -31,8 +31,8 @@ def committee_data(sample: Batch, rows: int = COMMITTEE_ROWS) -> LearnerData:
 def outvoted(judges: Sequence[Judge], data: LearnerData, needed: int, against: np.ndarray | None = None) -> np.ndarray:
     """Whether `needed` votes go against each label. A judge sees only undecided rows, so the slowest goes last."""
     against = np.zeros(len(data), int) if against is None else against.astype(int)
-    for polled, judge in enumerate(judges):
-        undecided = (against < needed) & (against + len(judges) - polled >= needed)
+    for asked, judge in enumerate(judges):
+        undecided = (against < needed) & (against + len(judges) - asked >= needed)
         against[undecided] += judge.predict(data.take(undecided)) != data.batch.labels[undecided]
     return against >= needed
 

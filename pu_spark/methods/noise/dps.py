@@ -19,7 +19,7 @@ _LEVEL = 0.002
 
 
 def entropy_window(shares: np.ndarray, width: float) -> tuple[float, float]:
-    """Start where the entropy curve falls fastest, and step left while its second difference keeps falling."""
+    """The thresholds' window. Its top moves left from the entropy's steepest fall while the curvature falls."""
     first = _p_log_p(shares)
     second = np.diff(first, prepend=0)
     at = int(np.argmin(first))
@@ -83,7 +83,7 @@ class DPS(NoiseFilter):
 
 
 def _from_all_trees(votes: Votes, bag_share: float) -> np.ndarray:
-    """A full tree repeats the label of a row in its bag. Counting that in treats unsampled rows like sampled ones."""
+    """Label confidence as if the in-bag trees voted too. A full tree repeats the label of a row in its bag."""
     return bag_share + (1 - bag_share) * votes.confidence
 
 
@@ -94,7 +94,7 @@ class RefittedForests:
     bag_share: float  # of the rows, that each tree's bag holds
 
     def flags(self, votes: Votes) -> np.ndarray:
-        """A forest never contradicts a row that it kept, as most of its trees hold that row."""
+        """The rows that most forests contradict. None contradicts a row that it kept, as most trees hold that row."""
         against = np.zeros(len(votes.batch), int)
         for threshold, voter in zip(self.entropy.thresholds, self.forests, strict=True):
             dropped = _from_all_trees(votes, self.bag_share) <= threshold

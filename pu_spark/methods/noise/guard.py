@@ -1,4 +1,4 @@
-"""The guard, without which a filter removes most of a clean rare class."""
+"""Protects rare and hard classes, most of which a filter would otherwise flag even when they are clean."""
 
 from typing import Self
 
@@ -12,7 +12,8 @@ from pu_spark.methods.noise.votes import Votes
 # which its label wins the vote, add up to less than this.
 _LEAST_STANDING = 0.4
 # It is then judged only if the forest is right about it where it is surest, and its losing rows are like others.
-_LEAST_PRECISION, _MOST_SEPARATION = 0.5, 0.58
+_LEAST_PRECISION = 0.5
+_MOST_SEPARATION = 0.58
 
 
 @storable("guard")
@@ -22,7 +23,8 @@ class Guard:
 
     @classmethod
     def fit(cls, votes: Votes) -> Self:
-        labels, classes = votes.batch.labels, votes.shares.shape[1]
+        labels = votes.batch.labels
+        classes = votes.shares.shape[1]
         rows = np.maximum(np.bincount(labels, minlength=classes), 1)
         recall = np.bincount(labels, votes.margin <= 0, classes) / rows
         standing = recall + np.bincount(labels, votes.batch.weights, classes) / votes.batch.weights.sum()
@@ -30,7 +32,7 @@ class Guard:
         return cls(np.bincount(labels, votes.confidence, classes) / rows, np.array(judged))
 
     def allows(self, votes: Votes) -> np.ndarray:
-        """The label lost the vote, and some other class got as much of it as that class's own rows do."""
+        """Which rows may be flagged: their label lost, and another class got as many votes as its own rows do."""
         # A class that is in doubt gets next to no votes even from its own rows, so it must also beat the label.
         credible = self.judged | (votes.of_others > votes.confidence[:, None])
         convincing = (credible & (votes.of_others >= self.typical - 1e-12)).any(axis=1)
@@ -43,7 +45,9 @@ def _is_diluted(votes: Votes, label: int) -> bool:
     Wrong labels fall at random, so the rows that carry them get no more votes for the class than other rows
     do. Hard rows of the class get somewhat more. And a real class has a core that the forest gets right.
     """
-    own, share, weights = votes.batch.labels == label, votes.shares[:, label], votes.batch.weights
+    own = votes.batch.labels == label
+    share = votes.shares[:, label]
+    weights = votes.batch.weights
     wins = votes.winner == label
     if (own & wins).sum() < 10 or not (~own & ~wins).any():
         return False

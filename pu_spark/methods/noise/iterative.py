@@ -18,7 +18,8 @@ from pu_spark.methods.noise.base import Decision, NoiseFilter
 from pu_spark.methods.noise.committee import COMMITTEE_ROWS, Judge, committee_data, outvoted
 from pu_spark.methods.noise.votes import Votes
 
-_QUIET_SHARE, _QUIET_ROUNDS = 0.01, 3
+_QUIET_SHARE = 0.01
+_QUIET_ROUNDS = 3
 _NEIGHBOURS = 5
 
 
@@ -36,7 +37,8 @@ class Rounds:
     rounds: list[Round]
 
     def flags(self, votes: Votes) -> np.ndarray:
-        data, removed = LearnerData(self.preprocessor, votes.batch), np.zeros(len(votes.batch), bool)
+        data = LearnerData(self.preprocessor, votes.batch)
+        removed = np.zeros(len(votes.batch), bool)
         for round_ in self.rounds:
             removed[~removed] = round_.removes(data.take(~removed))
         return removed
@@ -80,7 +82,7 @@ class PartitionRound:
     trees: list[Classifier]
 
     def removes(self, data: LearnerData) -> np.ndarray:
-        """The tree of a row's own partition counts as right, so that unsampled rows are judged like sampled ones."""
+        """The rows that most trees get wrong. A row's own partition's tree counts as right, sampled or not."""
         wrong = np.column_stack([each.margins(data).argmax(axis=1) != data.batch.labels for each in self.trees])
         wrong[np.arange(len(data)), folds(data.batch.groups, len(self.trees))] = False
         return wrong.sum(axis=1) > len(self.trees) / 2
@@ -108,7 +110,7 @@ class FusionRound:
     neighbour_count: int
 
     def removes(self, data: LearnerData) -> np.ndarray:
-        """A suspect goes when its noise score is above 0: neighbours of other classes outweigh those of its own."""
+        """The outvoted rows whose noise score is above 0: neighbours of other classes outweigh those of their own."""
         removed = outvoted(self.judges, data, 2)
         near, _ = self.neighbours.nearest(data.take(removed), self.neighbour_count)
         sides = np.where(self.neighbours.labels[near] == data.batch.labels[removed, None], -1, 1)

@@ -58,7 +58,7 @@ class LabelNoise(NoiseFilter):
     """Share of each predicted class, surest first, whose disagreeing labels estimate its noise rate."""
 
     def fit_voter(self, source: Source, sample: Batch) -> tuple[Voter, Votes]:
-        """Smoother trees, and logistic regression at the weight that fits the held-out labels best."""
+        """Blend smoother trees with logistic regression, at the weight that fits the held-out labels best."""
         classes = len(source.classes)
         smooth = [TreeSettings(classes, min_leaf=3), TreeSettings(classes, min_leaf=3, extra=True, feature_share=0.5)]
         voter, votes = self.fit_forest(source, sample, smooth)
@@ -70,10 +70,13 @@ class LabelNoise(NoiseFilter):
         return blend, blend.mixed(votes, probabilities)
 
     def decide(self, source: Source, votes: Votes) -> Decision:
-        least_margin, wrong_rows = np.full(len(source.classes), np.inf), 0.0
+        least_margin = np.full(len(source.classes), np.inf)
+        wrong_rows = 0.0
         for label in np.unique(votes.winner):
             rows = votes.winner == label
-            share, margin, weights = votes.shares[rows, label], votes.margin[rows], votes.batch.weights[rows]
+            share = votes.shares[rows, label]
+            margin = votes.margin[rows]
+            weights = votes.batch.weights[rows]
             surest = share >= _top(share, weights, self.surest)
             noise_rate = np.average(margin[surest] > 0, weights=weights[surest])
             if noise_rate > 0:

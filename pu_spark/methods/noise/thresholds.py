@@ -16,7 +16,7 @@ ROUNDS = 11
 
 
 def drawn_thresholds(window: tuple[float, float], seed: int) -> np.ndarray:
-    """Sorted. To be at or below most of them is to be at or below their median."""
+    """Random thresholds in the window, sorted. To be at or below most of them is to be at or below their median."""
     lower, upper = window
     return np.sort(lower + (upper - lower) * uniform(np.arange(ROUNDS, dtype=np.uint64), "threshold", seed))
 

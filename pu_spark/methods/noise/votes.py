@@ -50,7 +50,7 @@ class Votes:
 
     @cached_property
     def winner(self) -> np.ndarray:
-        """A tie goes to the given label."""
+        """The class with the most votes. A tie goes to the given label."""
         return np.where(self.margin <= 0, self.batch.labels, self.of_others.argmax(axis=1))
 
     def take(self, rows: np.ndarray) -> "Votes":
@@ -93,7 +93,7 @@ class ForestVoter:
         return [cls(binning, forest_of(grown[start : start + len(settings)]), bag_rate=0.0) for start in starts]
 
     def votes(self, batch: Batch) -> Votes:
-        """Every row loses the trees whose bags would have held it, so all are judged by equally many."""
+        """Out-of-bag votes. An unsampled row also loses the trees that would have held it, so all get as many."""
         counts = self.forest.class_votes(self.binning.apply(batch.features), Membership.of(batch.groups, self.bag_rate))
         trees = counts.sum(axis=1, dtype=np.int32)
         with np.errstate(invalid="ignore"):

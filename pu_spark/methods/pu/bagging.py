@@ -58,7 +58,7 @@ class PUBagging(PUMethod):
         return OutOfBagMean(bags, TreeMembers.fit(source, sample, bags, self._bag_settings()))
 
     def _bag_settings(self) -> list[BagSettings]:
-        """Bags are dealt to the folds a round at a time, so that every fold gets the same mix."""
+        """What to grow on each bag. Bags are dealt to the folds in rounds, so that every fold gets the same mix."""
         rounds = -(-self.trees // FOLDS)
         boosted = int(rounds * self.boosted + 1e-9)
         extra = round((rounds - boosted) * self.extra_trees)

@@ -34,11 +34,11 @@ class Ranking:
 
 class Ranker(Protocol):
     def rank(self, batch: Batch) -> Ranking:
-        """Must not read the batch's labels."""
+        """Score the rows, without reading their labels."""
 
 
 def rank_sample(ranker: Ranker, sample: Batch) -> Ranking:
-    """A batch at a time, because a learner's matrix for the whole sample can be large."""
+    """Rank the sample a batch at a time, because a learner's matrix for the whole sample can be large."""
     parts = [
         ranker.rank(sample.take(rows))
         for rows in np.array_split(np.arange(len(sample)), len(sample) // _BATCH_ROWS + 1)
@@ -74,7 +74,8 @@ class PUModel(Model):
     calibration: Calibration | None
 
     def score(self, batch: Batch) -> dict[str, np.ndarray]:
-        ranking, known = self.ranker.rank(batch), batch.labels == 1
+        ranking = self.ranker.rank(batch)
+        known = batch.labels == 1
         negative = ranking.reliable_negative
         if negative is None:
             negative = ranking.score < self.negative_below
@@ -177,14 +178,15 @@ class PUMethod(Method):
         doubtful = self._doubtful_positives(source, sample)
         training = sample.take(~doubtful) if doubtful.any() else sample
         _check_spread(training)
-        ranker, fair = self.learn(source, training), source.fair_sample()
+        ranker = self.learn(source, training)
+        fair = source.fair_sample()
         ranking = rank_sample(ranker, fair)
-        model = self._deciding(source, fair, ranker, ranking)
+        model = self._with_thresholds(source, fair, ranker, ranking)
         cleaning = [Metric("doubtful_positives", sample.weights[doubtful].sum())] if self.clean_positives else []
         return model, model.metrics(fair, ranking) + cleaning
 
     def _doubtful_positives(self, source: Source, sample: Batch) -> np.ndarray:
-        """The filter sees P against as many rows of U, as two classes."""
+        """Which known positives `clean_positives` flags, when it sees P and as many rows of U as two classes."""
         doubtful = np.zeros(len(sample), bool)
         if self.clean_positives is not None:
             rows = np.bincount(sample.labels)
@@ -193,8 +195,8 @@ class PUMethod(Method):
             doubtful[sample.labels == 1] = model.score(sample.take(sample.labels == 1))["is_label_issue"]
         return doubtful
 
-    def _deciding(self, source: Source, sample: Batch, ranker: Ranker, ranking: Ranking) -> PUModel:
-        """Shares are chosen on held-out scores, where P and U compare fairly, and then cut on the final ones."""
+    def _with_thresholds(self, source: Source, sample: Batch, ranker: Ranker, ranking: Ranking) -> PUModel:
+        """The ranker as a model. Shares are chosen on held-out scores, which are fair, and cut on the final ones."""
         held_out = HeldOut.of(ranking.held_out, sample)
         if not held_out:
             raise InputError("Too few rows have a held-out score to set a threshold. Use five or more trees.")

@@ -56,7 +56,7 @@ class CategoryRates:
         return tables
 
     def bins(self, batch: Batch, fold: int) -> np.ndarray:
-        """[feature, row] for the trees that hold out `fold`."""
+        """The features' bins as [feature, row], for the trees that hold out `fold`."""
         if not self.features:
             return np.empty((0, len(batch)), np.uint8)
         fold_count = len(self.counts[0])

@@ -37,7 +37,7 @@ def held_out_ranking(scores: np.ndarray, reliable_negative: np.ndarray | None = 
 
 @storable("cross_fitted")
 class CrossFitted:
-    """Scores are log-odds, or margins."""
+    """A ranker that scores a row by the log-odds of the classifier that left out its fold."""
 
     preprocessor: Preprocessor
     classifier: ByFold

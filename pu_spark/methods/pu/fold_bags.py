@@ -50,7 +50,7 @@ class FoldBags:
         return index
 
     def scoring(self, groups: np.ndarray) -> list[Membership]:
-        """For each fold's bags, which may not vote on a row. It depends on the labels at fitting, not today's."""
+        """For each fold, the bags that may not vote on each row. It goes by the labels at fitting, not today's."""
         found = self._index.get_indexer(groups)
         own_fold = folds(groups, self.fold_count)
         known = self.has_positive[found]

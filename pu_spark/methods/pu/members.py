@@ -24,7 +24,7 @@ BOOSTED_WEIGHT = 16.0
 
 
 class FoldVotes(NamedTuple):
-    """Of some members that left out one fold."""
+    """The votes of some members that all left out one fold."""
 
     fold: int
     scores: np.ndarray  # summed
@@ -103,7 +103,8 @@ class ScikitMembers:
 
     @classmethod
     def fit(cls, source: Source, sample: Batch, bags: FoldBags, estimator: Any, count: int) -> Self:
-        design, seed = Design.fit(sample, scikit.accepts_sparse(estimator)), source.seed
+        design = Design.fit(sample, scikit.accepts_sparse(estimator))
+        seed = source.seed
         training = [bags.training(sample, fold) for fold in range(FOLDS)]
         multiplier = multipliers(np.arange(count), seed)
 

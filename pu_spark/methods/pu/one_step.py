@@ -31,11 +31,12 @@ from pu_spark.methods.pu.cross_fitting import CrossFitted, for_each_fold, held_o
 
 _ONE_CLASS_ROWS = 2_000
 # biased_svm's grid: the penalty on a row of U, and that on all of P as a multiple of that on all of U.
-_PENALTIES, _BIASES = (0.1, 0.003), (1, 0.3, 2)
+_PENALTIES = (0.1, 0.003)
+_BIASES = (1, 0.3, 2)
 
 
 def fit_weighted(learner: Learner, data: LearnerData, weights: np.ndarray, seed: int) -> Classifier:
-    """Each class is scaled so that its heaviest row weighs 1, and the log-odds are shifted back.
+    """Fit with each class scaled so that its heaviest row weighs 1, and shift the log-odds back.
 
     That is the same model for a calibrated learner, and a rare class is not drowned out while it learns.
     """
@@ -118,7 +119,7 @@ class BiasedSVM(PUMethod):
         )
 
 
-class _FromG(PUMethod):
+class _ProbabilisticMethod(PUMethod):
     """Builds on g(x) = Pr(s=1 | x), so its learner must give probabilities."""
 
     boundary: ClassVar[float | None] = 0.0
@@ -152,7 +153,7 @@ class DividedByLabelFrequency:
         return [Metric("mean_g_on_positives", self.label_frequency)]
 
 
-class ElkanNoto(_FromG):
+class ElkanNoto(_ProbabilisticMethod):
     """Scores g(x) / c, unclipped, where g is P against U and c is its mean on held-out P."""
 
     name: ClassVar[str] = "elkan_noto"
@@ -168,17 +169,19 @@ def positive_weights(log_odds_of_g: np.ndarray, label_frequency: float) -> np.nd
     return np.exp(np.minimum(np.log((1 - label_frequency) / label_frequency) + log_odds_of_g, 0))
 
 
-class WeightedElkanNoto(_FromG):
+class WeightedElkanNoto(_ProbabilisticMethod):
     """Refits with each unlabeled row as both a positive and a negative, weighted by its chance of being each."""
 
     name: ClassVar[str] = "weighted_elkan_noto"
 
     def learn(self, source: Source, sample: Batch) -> Ranker:
-        g, seed = self.g(source, sample), source.seed
+        g = self.g(source, sample)
+        seed = source.seed
         c = _stated_label_frequency(source, sample) or mean_on_positives(g, sample)
 
         def refit(data: LearnerData, fold: int) -> Classifier:
-            known, weights = data.batch.labels == 1, data.batch.weights
+            known = data.batch.labels == 1
+            weights = data.batch.weights
             w = np.where(known, 1, positive_weights(log_odds(g.classifier.classifiers[fold], data), c))
             # Beside a thinned U, P would weigh next to nothing. It is like the hidden positives, so it may
             # weigh as much as they do, and the log-odds are shifted back by as much.
@@ -192,7 +195,7 @@ class WeightedElkanNoto(_FromG):
         return CrossFitted.of(source, sample, refit)
 
 
-class Rebalanced(_FromG):
+class Rebalanced(_ProbabilisticMethod):
     """Reweights P and U so that the classifier is right at one probability threshold; its score is 0 there."""
 
     name: ClassVar[str] = "rebalanced"
@@ -203,8 +206,9 @@ class Rebalanced(_FromG):
     """The chance of being positive above which a row should be called positive."""
 
     def learn(self, source: Source, sample: Batch) -> Ranker:
-        """A weight on a whole class only shifts the log-odds of g, so nothing is refitted."""
-        g, tau = self.g(source, sample), self.tau
+        """Shift the log-odds of g. A weight on a whole class does no more than that, so nothing is refitted."""
+        g = self.g(source, sample)
+        tau = self.tau
         c = _stated_label_frequency(source, sample) or mean_on_positives(g, sample)
         on_p, on_u = 1 - c * tau, (1 - tau) * c
         shift = float(np.log(on_p / on_u) - np.log(tau / (1 - tau)))

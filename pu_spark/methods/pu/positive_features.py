@@ -41,7 +41,7 @@ class Ranges:
         return cls(cuts)
 
     def presence(self, features: Features) -> csr_array:
-        """[row, feature]"""
+        """Which features each row holds, as [row, feature]."""
         codes = [
             np.where(np.isnan(values), 0, 1 + np.searchsorted(cuts, values))
             for values, cuts in zip(features.numbers, self.cuts, strict=True)
@@ -80,7 +80,7 @@ def _spelled(value: float, part: str) -> str:
 
 @storable("positive_features")
 class PositiveFeatures:
-    """As a classifier, it calls a row negative when the row holds no positive feature."""
+    """A classifier that calls a row negative when the row holds no positive feature."""
 
     ranges: Ranges
     features: np.ndarray
@@ -105,7 +105,8 @@ class FeatureCounts:
         width = ranges.presence(sample.features.take(np.arange(1))).shape[1] + 1  # the last cell counts rows
 
         def cells_of(batch: Batch) -> np.ndarray:
-            held, first_cell = ranges.presence(batch.features), batch.labels * width
+            held = ranges.presence(batch.features)
+            first_cell = batch.labels * width
             return np.append(held.indices + np.repeat(first_cell, np.diff(held.indptr)), first_cell + width - 1)
 
         counts = source.total(cells_of, 2 * width).reshape(2, width)
@@ -117,7 +118,7 @@ class FeatureCounts:
         return sum(len(cuts) + 2 for cuts in self.ranges.cuts) + np.cumsum([0, *sizes])[:-1].astype(int) + 1
 
     def without_fold(self, sample: Batch, fold: int) -> "FeatureCounts":
-        """With the positives of the other folds alone, so that no row's label picks the features that judge it."""
+        """The counts without this fold's positives, so that no row's label picks the features that judge it."""
         positives = sample.take((sample.labels == 1) & (folds(sample.groups) != fold))
         counts = np.bincount(self.ranges.presence(positives.features).indices, minlength=self.counts.shape[1])
         return FeatureCounts(

@@ -5,7 +5,8 @@ import numpy as np
 from pu_spark.core.draws import uniform
 from pu_spark.learners.base import Classifier, Learner, LearnerData, Shifted, class_weights, log_odds
 
-_FEWEST_ROWS, _FEWEST_SHARE = 5, 0.02
+_FEWEST_ROWS = 5
+_FEWEST_SHARE = 0.02
 
 
 def called_negative(learner: Learner, data: LearnerData, seed: int) -> Classifier:
@@ -28,7 +29,8 @@ def central_spies(data: LearnerData, share: float, clusters: int, seed: int) -> 
     """The positives nearest the K-means centres of P, shared out by cluster size."""
     from sklearn.cluster import KMeans
 
-    known, count = np.flatnonzero(data.batch.labels == 1), _spy_count(data, share)
+    known = np.flatnonzero(data.batch.labels == 1)
+    count = _spy_count(data, share)
     points = data.take(known).points.astype(float)
     points /= np.where(points.std(axis=0) > 0, points.std(axis=0), 1)
     k_means = KMeans(min(clusters, count, len(np.unique(points, axis=0))), random_state=seed % 2**31).fit(points)

@@ -11,7 +11,8 @@ from pu_spark.learners.base import Classifier, LearnerData, log_odds, two_classe
 
 Rule = Literal["last", "error", "f1", "vote", "miss_rate", "fallback"]
 
-_STOP_AT_MISS_RATE, _FALL_BACK_AT_MISS_RATE = 0.05, 0.08
+_STOP_AT_MISS_RATE = 0.05
+_FALL_BACK_AT_MISS_RATE = 0.08
 
 
 class Candidate(NamedTuple):
@@ -38,7 +39,7 @@ def _before_first(worse: np.ndarray) -> int:
 
 
 def select(rule: Rule, candidates: Sequence[Candidate], labeled_share: float, prior: float | None) -> Classifier:
-    """`prior` is the positive share of all rows, which only `error` needs."""
+    """The classifier that `rule` picks. `prior` is the positive share of all rows, which only `error` needs."""
     classifiers = [candidate.classifier for candidate in candidates]
     recall, flagged = np.array([candidate[1:] for candidate in candidates]).T
     criterion = lee_liu(labeled_share, flagged, recall)

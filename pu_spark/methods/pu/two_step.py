@@ -60,7 +60,8 @@ class TwoStepRanker:
     features: FoundFeatures | None  # from the whole table, for 1-DNF
 
     def rank(self, batch: Batch) -> Ranking:
-        scores, negative = np.empty(len(batch)), np.empty(len(batch), bool)
+        scores = np.empty(len(batch))
+        negative = np.empty(len(batch), bool)
         for fold, rows, data in split_by_fold(LearnerData(self.preprocessor, batch), len(self.classifiers)):
             scores[rows] = log_odds(self.classifiers[fold], data)
             negative[rows] = log_odds(self.finders[fold], data) < 0
@@ -103,7 +104,8 @@ class TwoStep(PUMethod):
             raise InputError("`select: error` needs `prior` or `unlabeled_prior` as a number.")
 
     def learn(self, source: Source, sample: Batch) -> Ranker:
-        seed, unlabeled_prior = source.seed, stated_unlabeled_prior(source.prior, sample)
+        seed = source.seed
+        unlabeled_prior = stated_unlabeled_prior(source.prior, sample)
         features, by_fold = self._positive_features(source, sample) if self.negatives == "one_dnf" else (None, [])
 
         def both_steps(data: LearnerData, fold: int) -> _Outcome:
@@ -126,10 +128,8 @@ class TwoStep(PUMethod):
         )
 
     def _positive_features(self, source: Source, sample: Batch) -> tuple[FoundFeatures, list[PositiveFeatures]]:
-        counts, limits = (
-            FeatureCounts.of(source, sample),
-            (self.min_support, None if self.min_lift == "auto" else self.min_lift),
-        )
+        counts = FeatureCounts.of(source, sample)
+        limits = self.min_support, None if self.min_lift == "auto" else self.min_lift
         by_fold = [counts.without_fold(sample, fold).positive(sample, *limits)[0] for fold in range(FOLDS)]
         return FoundFeatures(counts, *counts.positive(sample, *limits)), by_fold
 
