@@ -10,6 +10,8 @@ from sklearn.ensemble import ExtraTreesClassifier, GradientBoostingClassifier, R
 from sklearn.metrics import log_loss
 from sklearn.tree import DecisionTreeClassifier
 
+from pu_spark.core.draws import stream
+from pu_spark.forest.bagging import Bag, TrainingSet, forest_of, grow_bags
 from pu_spark.forest.bags import Membership, multipliers
 from pu_spark.forest.binning import Binned, Binning
 from pu_spark.forest.boosting import NEUTRAL, STEP
@@ -163,3 +165,22 @@ def test_a_change_on_one_side_of_a_split_leaves_the_other_side_as_it_was(extra):
     assert split_by_side
     for old, new in split_by_side:
         assert [walk(old, row) for row in dense.T[1::2]] == [walk(new, row) for row in dense.T[1::2]]
+
+
+def test_each_bag_is_drawn_from_its_own_training_set_with_its_own_seed():
+    random = np.random.default_rng(0)
+    data = binned(random.integers(20, size=(4, 300)))
+    labels = random.integers(2, size=300)
+    everyone = Membership.of(np.arange(300, dtype=np.uint64), 0.5)
+    subsets = random.random((3, 300)) < 0.6
+    settings = TreeSettings(graded=True, min_leaf=3)
+    bags = [Bag(settings, number % 3) for number in range(70)]
+
+    grown = grow_bags(bags, lambda at: TrainingSet(data, labels, everyone.only(subsets[at])), 5, purpose="test")
+
+    expected = []
+    for number, multiplier in enumerate(multipliers(np.arange(70), 5)):
+        rows = random.permutation(np.flatnonzero(everyone.in_bag(multiplier) & subsets[number % 3]))
+        expected.append(settings.tree(data, labels, rows, stream("test", 5, number)))
+    assert np.array_equal(forest_of(grown).nodes, np.concatenate(expected))
+    assert np.array_equal(forest_of(grown).multipliers, multipliers(np.arange(70), 5))

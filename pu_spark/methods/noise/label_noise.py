@@ -26,15 +26,13 @@ class BlendedVoter:
     linear_weight: float
 
     def mixed(self, votes: Votes, probabilities: np.ndarray) -> Votes:
+        shares = votes.shares + self.linear_weight * (probabilities - votes.shares)
         # Rounded, so that the last bits of a matrix product cannot move a row across a threshold.
-        return Votes(
-            votes.batch, np.round(votes.shares + self.linear_weight * (probabilities - votes.shares), 10), votes.trees
-        )
+        return Votes(votes.batch, np.round(shares, 10), votes.trees)
 
     def votes(self, batch: Batch) -> Votes:
-        return self.mixed(
-            self.voter.votes(batch), softmax(self.linear.margins(LearnerData(self.preprocessor, batch)), axis=1)
-        )
+        margins = self.linear.margins(LearnerData(self.preprocessor, batch))
+        return self.mixed(self.voter.votes(batch), softmax(margins, axis=1))
 
 
 @storable("widest_margins")
