@@ -3,10 +3,10 @@
 import json
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from pu_spark.data.text import values
 from pu_spark.data.text.options import TextColumns, TextOptions, is_among, name_key
@@ -29,21 +29,20 @@ class ValueProblem(Exception):
 @dataclass(frozen=True)
 class ColumnType:
     arrow_type: pa.DataType
-    parse: Callable[[pa.Array], pa.Array]
+    missing: Collection[str]  # the cells that become null
+    parse: Callable[[pa.Array], pa.Array] | None = None  # None where a cast is enough
     warning: ValueProblem | None = None
 
+    def convert(self, cells: pa.Array) -> pa.Array:
+        cells = values.without(cells, self.missing)
+        return (self.parse(cells) if self.parse else cells).cast(self.arrow_type)
 
-def category(profile: Profile, warning: ValueProblem | None = None, normalize: bool = True) -> ColumnType:
+
+def category(profile: Profile, warning: ValueProblem | None = None) -> ColumnType:
     """Return the type of a column of strings. NA is a value beside codes such as NZ, and beside empty cells."""
     keeps_na = "two capitals" in profile.all_are or "" in profile.missing
     missing = [mark for mark in values.MISSING_TEXT if mark != "NA" or not keeps_na]
-
-    def parse(cells: pa.Array) -> pa.Array:
-        if normalize and pc.string_is_ascii(cells).false_count:
-            cells = pc.replace_substring(pc.utf8_normalize(cells, "NFC"), "\xa0", " ")
-        return values.without(cells, missing)
-
-    return ColumnType(pa.string(), parse, warning)
+    return ColumnType(pa.string(), missing, values.normalized, warning)
 
 
 class TypeChooser:
@@ -65,13 +64,13 @@ class TypeChooser:
             advice = "Its digits are lost: export the ids again, and import them into the spreadsheet as text."
             raise ValueProblem(examples["rounded id"], f"an id that a spreadsheet has rounded. {advice}")
         if is_among(name, self._columns.groups) and not is_among(name, self._columns.ids):
-            return category(profile, normalize=False)
+            return ColumnType(pa.string(), category(profile).missing)
         if is_among(name, self._columns.ids) or given == "text":
-            return ColumnType(pa.string(), lambda cells: values.without(cells, [""]))
+            return ColumnType(pa.string(), [""])
         if profile.is_text:
             return category(profile)
         if not counts["filled"]:
-            return ColumnType(pa.null(), lambda cells: pa.nulls(len(cells)))
+            return ColumnType(pa.null(), [], lambda cells: pa.nulls(len(cells)))
         if given == "date" or (not given and 2 * counts["date"] > counts["filled"]):
             return self._dates(name, profile, forced=bool(given))
         confirm = f"If it holds amounts, set {_option(name, 'number')}. Or set {_option(name, 'text')} to confirm."
@@ -80,13 +79,15 @@ class TypeChooser:
         if given or 2 * counts["number"] >= counts["filled"]:
             return self._numbers(name, profile, forced=bool(given))
         if "boolean" in profile.all_are:
-            return ColumnType(pa.bool_(), values.without)
+            return ColumnType(pa.bool_(), profile.missing)
         if "number array" in profile.all_are:
-            return ColumnType(pa.list_(pa.float64()), lambda cells: values.arrays(values.without(cells), "DOUBLE"))
+            return ColumnType(pa.list_(pa.float64()), profile.missing, partial(values.arrays, item="DOUBLE"))
         if "string array" in profile.all_are:
-            return ColumnType(pa.list_(pa.string()), lambda cells: values.arrays(values.without(cells), "VARCHAR"))
-        if 2 * counts["with unit"] + 10 * counts["number"] > counts["filled"]:  # half have units, or a tenth none
-            explanation = f"so it is read as a category. Numbers have no units. {confirm}"
+            return ColumnType(pa.list_(pa.string()), profile.missing, partial(values.arrays, item="VARCHAR"))
+        if (
+            2 * counts["with unit"] + 10 * counts["number"] > counts["filled"]
+        ):  # half have units, or a tenth are numbers
+            explanation = f"so it is read as a category, not as numbers, which have no units. {confirm}"
             return category(profile, ValueProblem(examples["not a number"], explanation))
         return category(profile)
 
@@ -102,22 +103,20 @@ class TypeChooser:
             advice = f"Set {_option(name, 'date')} if it is one, or {_option(name, 'number')} to confirm."
             warning = ValueProblem(profile.signs[""], f"a number that could be a spreadsheet's date. {advice}")
         if "whole" in profile.all_are:
-            return ColumnType(pa.int64(), values.without, warning)
-        return ColumnType(pa.float64(), lambda cells: values.numbers(values.without(cells), decimal), warning)
+            return ColumnType(pa.int64(), profile.missing, warning=warning)
+        return ColumnType(pa.float64(), profile.missing, partial(values.numbers, decimal=decimal), warning)
 
     def _dates(self, name: str, profile: Profile, forced: bool) -> ColumnType:
         if profile.counts["number"] > profile.counts["date"]:
-            days = self._numbers(name, profile, forced)
+            decimal, warning = self._style("number", name, profile, forced)
             arrow_type = pa.date32() if "whole" in profile.all_are else pa.timestamp("us")
-            return ColumnType(
-                arrow_type, lambda cells: values.spreadsheet_times(days.parse(cells).cast(pa.float64())), days.warning
-            )
+            return ColumnType(arrow_type, profile.missing, partial(values.spreadsheet_times, decimal=decimal), warning)
         if value := profile.examples.get("unclear century"):
             raise ValueProblem(value, "whose year could be in either century. Save the dates with four-digit years.")
         day_first, warning = self._style("date", name, profile, forced)
         timestamp = pa.timestamp("us", "UTC" if "zone" in profile.examples else None)
         arrow_type = timestamp if "time" in profile.examples else pa.date32()
-        return ColumnType(arrow_type, lambda cells: values.times(values.without(cells), day_first), warning)
+        return ColumnType(arrow_type, profile.missing, partial(values.times, day_first=day_first), warning)
 
     def _style(self, kind: str, name: str, profile: Profile, forced: bool) -> tuple[Any, ValueProblem | None]:
         """Return the column's decimal mark or day order, and a warning if some values then become missing."""

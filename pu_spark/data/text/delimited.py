@@ -20,17 +20,18 @@ _TOTAL = re.compile(r"(?i)((grand )?totals?|sum|summe|gesamt|totale|合计|总�
 
 def delimited_cells(name: str, head: list[str], rest: TextIO, header: Header, most_rows: int) -> Iterator[pa.Table]:
     """Yield tables of the rows that hold anything: their line numbers, and then a column for each name."""
+    named = len(header.names)
     last = None
-    for lines, *columns in _blocks(name, head, rest, header):
-        lengths = np.array([pc.binary_length(column).fill_null(-1).to_numpy() for column in columns])
-        is_data = (lengths > 0).any(axis=0)
+    for lines, *columns in _blocks(name, head, rest, header, most_rows):
+        widths = np.sum([np.asarray(column.is_valid()) for column in columns], axis=0)
+        cells = [column.fill_null("") if column.null_count else column for column in columns]
+        is_filled = np.array([pc.binary_length(column).to_numpy() > 0 for column in cells])
+        is_data = is_filled.any(axis=0)
         is_data &= is_data.cumsum() <= most_rows
-        is_ragged = ~np.isin((lengths >= 0).sum(axis=0), [len(header.names), header.row_width])
-        is_ragged |= (lengths[len(header.names) :] > 0).any(axis=0)
+        is_ragged = ~np.isin(widths, [named, header.row_width]) | is_filled[named:].any(axis=0)
         for row in np.flatnonzero(is_data & is_ragged):
-            raise _ragged(name, lines[row].as_py(), str((lengths[:, row] >= 0).sum()), header)
-        cells = [column.fill_null("") for column in columns[: len(header.names)]]
-        table = pa.table([lines, *cells], ["line", *header.names])
+            raise _ragged(name, lines[row].as_py(), str(widths[row]), header)
+        table = pa.table([lines, *cells[:named]], ["line", *header.names])
         table = table if is_data.all() else table.filter(is_data)
         _check_no_header(name, table, header.names)
         yield table
@@ -42,13 +43,13 @@ def delimited_cells(name: str, head: list[str], rest: TextIO, header: Header, mo
         _check_no_totals(name, last)
 
 
-def _blocks(name: str, head: list[str], rest: TextIO, header: Header) -> Iterator[list[pa.Array]]:
+def _blocks(name: str, head: list[str], rest: TextIO, header: Header, most_rows: int) -> Iterator[list[pa.Array]]:
     """Yield the line numbers and the cells of one block of lines after another."""
     width = max(len(header.names), header.row_width) + 1
     first = header.lines + 1
     lines = head[header.lines :] or ["\n"]  # a header with no rows still gives a table
     failed_at = None
-    while lines := lines + rest.readlines(BLOCK_SIZE):
+    while lines := lines + rest.readlines(BLOCK_SIZE if failed_at else min(BLOCK_SIZE, 1000 * most_rows)):
         try:
             block = header.dialect.split(lines, first, width)
             done = len(lines)

@@ -37,16 +37,18 @@ class Dialect:
     def split(self, lines: list[str], first_line: int, width: int, strict: bool = True) -> list[pa.Array]:
         """Return the line on which each row starts, and then `width` columns of trimmed cells."""
         # DuckDB gives no line numbers, so each line gets its own as a first cell.
-        numbered = [f"{number}{self.separator}{line}" for number, line in enumerate(lines, first_line)]
+        text = "".join([f"{number}{self.separator}{line}" for number, line in enumerate(lines, first_line)])
         # DuckDB silently drops a row whose quote never closes. One more quote makes that an error.
         ending = '\n0"0\n' if strict else "\n"
-        self.scratch.write_bytes("".join([*numbered, ending]).encode())
+        self.scratch.write_bytes((text + ending).encode())
         types = {f"c{position}": "VARCHAR" for position in range(width + 1)}
         table = query(_SPLIT, glob.escape(str(self.scratch)), types, self.separator, self.escape, strict)
         numbers, *columns = (column.combine_chunks() for column in (table[:-1] if strict else table).columns)
         if len(numbers) < len(lines):  # a quoted cell spans lines, and holds their numbers
             columns = [pc.replace_substring_regex(column, r"\n\d+.", "\n") for column in columns]
-        return [numbers.cast(pa.int64()), *map(pc.utf8_trim_whitespace, columns)]
+        if not text.isascii() or any(each in text for each in ' \t"' if each != self.separator):
+            columns = [pc.utf8_trim_whitespace(column) for column in columns]
+        return [numbers.cast(pa.int64()), *columns]
 
 
 def line_of(error: QueryError, default: int) -> int:

@@ -11,7 +11,7 @@ from pu_spark.data.text import values
 
 # The styles in which each kind of value is written: its decimal mark, or whether its day comes first.
 STYLES: dict[str, Sequence[Any]] = {"number": [".", ","], "date": [True, False]}
-PARSERS: dict[str, Callable[[pa.Array, Any], pa.Array]] = {"number": values.numbers, "date": values.times}
+_PARSERS: dict[str, Callable[[pa.Array, Any], pa.Array]] = {"number": values.numbers, "date": values.times}
 
 _NUMBER_TRAITS = {
     "code": r"^(0\d+|\d{20,})$",  # digits that a number would not keep
@@ -60,10 +60,12 @@ class Profile:
             self._find(cells, {"rounded id": r"^\d([.,]\d+)?[eE]\+\d+$"})
         elif len(cells) and not self._add_plain_numbers(cells):
             self.all_are.discard("whole")
-            self._add_numbers(self._count("number", values.NUMBER, cells))
-            self._add_dates(self._count("date", values.DATE, cells))
-            if "not a number" in self.examples:
-                self._count("with unit", _WITH_UNIT, cells)
+            tally = cells.value_counts()
+            self._add_numbers(self._count("number", values.NUMBER, tally))
+            dates = self._count("date", values.DATE, tally)
+            self._find(dates, _DATE_TRAITS)
+            self._try_styles("date", dates)
+            self._count("with unit", _WITH_UNIT, tally)
 
     def _add_plain_numbers(self, cells: pa.Array) -> bool:
         """Add the batch if Arrow reads all of it as numbers. That is the common case, so it skips most patterns."""
@@ -73,17 +75,14 @@ class Profile:
         self.counts["number"] += len(cells)
         self.examples.setdefault("not a date", cells[0].as_py())
         self.signs.setdefault("", cells[0].as_py())
-        is_digits = pc.ascii_is_decimal(pc.ascii_ltrim(cells, "-"))
-        if is_digits.false_count or values.try_cast(cells, pa.int64()) is None:
+        if "whole" in self.all_are and values.try_cast(cells, pa.int64()) is None:
             self.all_are.discard("whole")
-        digits = cells.filter(is_digits)
+        digits = cells.filter(pc.ascii_is_decimal(cells))
         may_be_code = pc.or_(pc.starts_with(digits, "0"), pc.greater(pc.binary_length(digits), 19))
         self._find(digits.filter(may_be_code).unique(), _NUMBER_TRAITS)
-        if "only ." not in self.examples:
-            fractions = cells.filter(pc.invert(is_digits))
-            self._add_numbers(fractions[:1000])  # which nearly always rule out the decimal comma
-            if "only ." not in self.examples:
-                self._add_numbers(fractions.unique())
+        for some in (cells[:200], cells):  # the first few nearly always rule out the decimal comma
+            if "only ." not in self.examples and "whole" not in self.all_are:
+                self._add_numbers(some.unique())
         return True
 
     def _add_numbers(self, numbers: pa.Array) -> None:
@@ -93,21 +92,18 @@ class Profile:
         for sign in signs.unique():
             self.signs.setdefault(sign.as_py(), numbers[signs.index(sign).as_py()].as_py())
 
-    def _add_dates(self, dates: pa.Array) -> None:
-        self._find(dates, _DATE_TRAITS)
-        self._try_styles("date", dates)
-
-    def _count(self, kind: str, pattern: str, cells: pa.Array) -> pa.Array:
+    def _count(self, kind: str, pattern: str, tally: pa.StructArray) -> pa.Array:
         """Count the cells that look like this kind of value, and return the distinct ones."""
+        cells, repeats = tally.flatten()
         matches = pc.match_substring_regex(cells, pattern)
-        self.counts[kind] += matches.true_count
+        self.counts[kind] += pc.sum(repeats.filter(matches), min_count=0).as_py()
         self._note(f"not a {kind}", cells, pc.invert(matches))
-        return cells.filter(matches).unique()
+        return cells.filter(matches)
 
     def _try_styles(self, kind: str, cells: pa.Array) -> None:
         if not len(cells):
             return
-        first, second = (PARSERS[kind](cells, style) for style in STYLES[kind])
+        first, second = (_PARSERS[kind](cells, style) for style in STYLES[kind])
         self._note(f"ambiguous {kind}", cells, pc.not_equal(first, second))
         # A value that neither style reads, such as 31/02/2024, speaks for neither.
         self._note(f"not a {kind}", cells, pc.and_(first.is_null(), second.is_null()))

@@ -2,9 +2,11 @@
 
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -55,12 +57,9 @@ class TextReader:
         for path in self._spooled:
             table = feather.read_table(path, memory_map=False)
             path.unlink()
-            part = {}
-            for key, column in types.items():
-                is_held = key in table.schema.names
-                cells = table[key].combine_chunks() if is_held else pa.nulls(len(table), pa.string())
-                part[self._names[key]] = column.parse(cells).cast(column.arrow_type)
-            yield pa.table(part)
+            held = set(table.column_names)
+            cells = [table[key].combine_chunks() if key in held else pa.nulls(len(table), pa.string()) for key in types]
+            yield pa.table(_on_all_cores(ColumnType.convert, types.values(), cells), list(self._names.values()))
 
     def _cells(self, file: TextFile, most_rows: int) -> Iterator[pa.Table]:
         with open_text(file, self._options.encoding) as text:
@@ -81,10 +80,10 @@ class TextReader:
         for name, value in file.partition.items():
             if not is_among(name, table.column_names[1:]):
                 table = table.append_column(name, pa.repeat(value or "", len(table)))
-        keys: dict[str, pa.Array] = {}
+        cells: dict[str, pa.Array] = {}
         for position, given in enumerate(table.column_names[1:], 1):
             name = given or f"column{position}"
-            if name_key(name) in keys:
+            if name_key(name) in cells:
                 if given and self._columns.matters(name):
                     raise InputError(f"{file.name} has several columns called '{name}'. Rename all but one.")
                 name = f"{name} (column{position})"
@@ -94,11 +93,11 @@ class TextReader:
             if key not in self._names:
                 self._names[key] = name
                 self._profiles[key] = Profile(is_among(name, self._texts))
-            keys[key] = table[position].combine_chunks()
-            self._profiles[key].add(keys[key])
-        self._keys_by_file.setdefault(file.name, set()).update(keys)
+            cells[key] = table[position].combine_chunks()
+        _on_all_cores(Profile.add, [self._profiles[key] for key in cells], cells.values())
+        self._keys_by_file.setdefault(file.name, set()).update(cells)
         path = self._scratch / f"{len(self._spooled)}.arrow"
-        feather.write_feather(pa.table({_LINE: table[0], **keys}), path, "uncompressed", chunksize=len(table) or None)
+        feather.write_feather(pa.table({_LINE: table[0], **cells}), path, "uncompressed", chunksize=len(table) or None)
         self._spooled[path] = file.name
 
     def _drop_unnamed(self) -> None:
@@ -162,6 +161,11 @@ class TextReader:
         if is_first_row and not any(cell[0].as_py()[:1].isdigit() for cell in table.columns[1:]):
             message += f" If that line is the real header, set `csv.skip_rows: {table[_LINE][0].as_py() - 1}`."
         return message
+
+
+def _on_all_cores(function: Callable[..., Any], *columns: Iterable[Any]) -> list[Any]:
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        return list(pool.map(function, *columns))
 
 
 def read_text(

@@ -1,5 +1,6 @@
 """Parses cells as numbers, times and arrays. A cell that is written otherwise becomes null."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from itertools import product
 
@@ -35,10 +36,9 @@ NUMBER_ARRAY = _ARRAY.format(r"-?\d[-+\d.eE]*|NaN|true|false")
 STRING_ARRAY = _ARRAY.format(r'"([^"\\]|\\.)*"')
 
 
-def without(cells: pa.Array, missing: list[str] = MISSING_VALUES) -> pa.Array:
+def without(cells: pa.Array, missing: Collection[str]) -> pa.Array:
     """Return the cells with null for each that marks a missing value."""
-    is_missing = pc.is_in(cells, pa.array(missing))
-    return pc.if_else(is_missing, None, cells) if is_missing.true_count else cells
+    return pc.if_else(pc.is_in(cells, pa.array(missing)), None, cells) if missing else cells
 
 
 def try_cast(cells: pa.Array, to: pa.DataType) -> pa.Array | None:
@@ -88,15 +88,22 @@ def times(cells: pa.Array, day_first: bool) -> pa.Array:
     return _select(expression, _only(cells, DATE)).cast(pa.timestamp("us"))
 
 
-def spreadsheet_times(days: pa.Array) -> pa.Array:
+def spreadsheet_times(cells: pa.Array, decimal: str) -> pa.Array:
     """Return timestamps of days since the end of 1899, to the millisecond that a spreadsheet keeps."""
     milliseconds = "CASE WHEN abs(cell) < 3e6 THEN round((cell - 25569) * 86400000)::BIGINT END"
-    return _select(milliseconds, days).cast(pa.timestamp("ms"))
+    return _select(milliseconds, numbers(cells, decimal)).cast(pa.timestamp("ms"))
 
 
 def arrays(cells: pa.Array, item: str) -> pa.Array:
     """Return lists of JSON arrays whose items are of this SQL type."""
     return _select(f"try_cast(try_cast(cell AS JSON) AS {item}[])", cells)
+
+
+def normalized(cells: pa.Array) -> pa.Array:
+    """Return strings in which each accent and space is written in one way."""
+    if not pc.string_is_ascii(cells).false_count:
+        return cells
+    return pc.replace_substring(pc.utf8_normalize(cells, "NFC"), "\xa0", " ")
 
 
 def _only(cells: pa.Array, pattern: str) -> pa.Array:
