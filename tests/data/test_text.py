@@ -68,6 +68,7 @@ def column(*values, separator=";"):
         CLEAN.replace("\n", "\r").rstrip(),
         "Accounts\nExported,2024-03-01\n\n" + CLEAN + "  \n,,,,\n",
         "Accounts,,,,\n,,,,\n" + CLEAN,
+        CLEAN.replace("note", '"note\n"').replace("007", "007\0"),
         GERMAN,
         "sep=;\n" + GERMAN,
         'id\tnote\tamount\tok\tday\n007\t"a, ""b""\nc"\t1,234.5\tTrue\t1/31/2024\n07\tN/A\t-\tFalse\t2/1/2024\n',
@@ -327,6 +328,17 @@ def test_commas_within_cells_are_not_taken_for_the_separator(read, text):
     assert read(text)["x"].to_pylist() == ["a,b,c"] * 2
 
 
+@pytest.mark.parametrize("value", ["\\\\host\\\\share", "C:\\temp\\", '{"a": "b \\"c\\""}'])
+def test_a_backslash_is_otherwise_kept(read, value):
+    quoted = '"' + value.replace('"', '""') + '"'
+    assert read(column(quoted, quoted))["x"].to_pylist() == [value, value]
+
+
+def test_an_endless_line_is_refused(read):
+    with pytest.raises(InputError, match=r"Line 2 .* too long"):
+        read(column("x" * 20_000_000))
+
+
 def test_options_may_come_as_typed():
     typed = TextOptions(header="true", day_first="no", skip_rows="3", separator="tab")
     assert typed == TextOptions(header=True, day_first=False, skip_rows=3, separator="\t")
@@ -407,6 +419,8 @@ def test_what_is_written_is_read_back(tmp_path_factory, rows, separator, decimal
         ("t.csv", "id,a,b\nx,u,2\ny,v,3\nTotal,-,5\n", "row of totals"),
         ("t.csv", "id,born\n1,31/01/65\n2,15/02/72\n", "either century"),
         ("t.jsonl", '{"id": 1, "a": "\\ud83d"}\n', "half of a character"),
+        ("t.jsonl", '{"id": 1, "a": 1, "a": 2}\n', "Line 1 .* twice"),
+        ("t.jsonl", '{"id": 1, "a": 1, "A": 2}\n', "Line 1 .* twice"),
     ],
 )
 def test_what_would_pass_for_good_data_is_refused(read, name, text, message):

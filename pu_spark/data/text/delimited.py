@@ -27,6 +27,8 @@ def delimited_cells(name: str, head: list[str], rest: TextIO, header: Header, mo
         cells = [column.fill_null("") if column.null_count else column for column in columns]
         is_filled = np.array([pc.binary_length(column).to_numpy() > 0 for column in cells])
         is_data = is_filled.any(axis=0)
+        if header.is_in_file:
+            is_data &= lines.to_numpy() > header.line
         is_data &= is_data.cumsum() <= most_rows
         is_ragged = ~np.isin(widths, [named, header.row_width]) | is_filled[named:].any(axis=0)
         for row in np.flatnonzero(is_data & is_ragged):
@@ -46,10 +48,10 @@ def delimited_cells(name: str, head: list[str], rest: TextIO, header: Header, mo
 def _blocks(name: str, head: list[str], rest: TextIO, header: Header, most_rows: int) -> Iterator[list[pa.Array]]:
     """Yield the line numbers and the cells of one block of lines after another."""
     width = max(len(header.names), header.row_width) + 1
-    first = header.lines + 1
-    lines = head[header.lines :] or ["\n"]  # a header with no rows still gives a table
+    first = header.line
+    lines = head[first - 1 :]
     failed_at = None
-    while lines := lines + rest.readlines(BLOCK_SIZE if failed_at else min(BLOCK_SIZE, 1000 * most_rows)):
+    while lines := lines + rest.readlines(BLOCK_SIZE if failed_at else min(BLOCK_SIZE, 1000 * (most_rows + 1))):
         try:
             block = header.dialect.split(lines, first, width)
             done = len(lines)

@@ -27,12 +27,13 @@ class Dialect:
     @classmethod
     def sniff(cls, lines: list[str], scratch: Path) -> "Dialect":
         """Return DuckDB's guess at how the lines are written, or plain CSV if it has none."""
-        scratch.write_bytes("".join(lines).encode())
+        text = "".join(lines)
+        scratch.write_bytes(text.encode())
         try:
             guess = query(_SNIFF, glob.escape(str(scratch))).to_pylist()[0]
         except QueryError:
             return cls(",", '"', scratch)
-        return cls(guess["Delimiter"], "\\" if guess["Escape"] == "\\" else '"', scratch)
+        return cls(guess["Delimiter"], "\\" if guess["Escape"] == "\\" and '\\"' in text else '"', scratch)
 
     def split(self, lines: list[str], first_line: int, width: int, strict: bool = True) -> list[pa.Array]:
         """Return the line on which each row starts, and then `width` columns of trimmed cells."""
@@ -40,7 +41,7 @@ class Dialect:
         text = "".join([f"{number}{self.separator}{line}" for number, line in enumerate(lines, first_line)])
         # DuckDB silently drops a row whose quote never closes. One more quote makes that an error.
         ending = '\n0"0\n' if strict else "\n"
-        self.scratch.write_bytes((text + ending).encode())
+        self.scratch.write_bytes((text + ending).replace("\0", "").encode())  # fixed-width exports pad with NUL
         types = {f"c{position}": "VARCHAR" for position in range(width + 1)}
         table = query(_SPLIT, glob.escape(str(self.scratch)), types, self.separator, self.escape, strict)
         numbers, *columns = (column.combine_chunks() for column in (table[:-1] if strict else table).columns)

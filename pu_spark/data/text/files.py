@@ -39,11 +39,10 @@ def has_text_ending(name: str) -> bool:
 
 @contextmanager
 def open_text(file: TextFile, encoding: str) -> Iterator[TextIO]:
-    """Open the file without its BOM, and with every kind of line end as a newline."""
-    codec = "utf-8-sig" if re.fullmatch(r"(?i)utf[-_]?8", encoding) else encoding
+    """Open the file with every kind of line end as a newline."""
     try:
         modified = file.path.stat().st_mtime_ns
-        with file.path.open("rb") as raw, io.TextIOWrapper(_decompressed(raw, file.name), codec) as text:
+        with file.path.open("rb") as raw, io.TextIOWrapper(_decompressed(raw, file.name), encoding) as text:
             yield text
         if file.path.stat().st_mtime_ns != modified:
             raise InputError(f"{file.name} changed while it was read. Run again once it is complete.")
@@ -52,7 +51,8 @@ def open_text(file: TextFile, encoding: str) -> Iterator[TextIO]:
             f"{file.name} is not {encoding.upper()} text ({getattr(error, 'reason', error)}). Save it as CSV UTF-8, or "
             "name its encoding, such as cp1252 or utf-16, in `csv.encoding` (`csv.list_encoding` for lists of ids)."
         ) from None
-    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+    # zipfile raises RuntimeError for a password, or a method that it lacks.
+    except (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
         raise InputError(f"{file.name} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
 
 

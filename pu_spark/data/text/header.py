@@ -8,8 +8,9 @@ from pathlib import Path
 from statistics import multimode
 
 from pu_spark.core.errors import InputError, listing
-from pu_spark.data.text.dialect import Dialect
+from pu_spark.data.text.dialect import Dialect, line_of
 from pu_spark.data.text.options import TextColumns, TextOptions, name_key
+from pu_spark.data.text.sql import QueryError
 from pu_spark.features.columns import MAX_FEATURES
 
 MAX_COLUMNS = 2 * MAX_FEATURES  # leaves room for columns that are excluded
@@ -20,7 +21,8 @@ Rows = dict[int, list[str]]  # the cells of each row that holds anything, by its
 class Header:
     dialect: Dialect
     names: list[str]  # empty where the file gives none
-    lines: int  # above the first row of data
+    line: int  # on which the table starts, from 1
+    is_in_file: bool  # or else that line holds data
     row_width: int  # differs from the number of names if only the rows, or only the header, end in separators
 
 
@@ -44,7 +46,10 @@ def find_header(
     told = options.separator or (excel_hint[1] if excel_hint else None)
     # Commas within cells can mislead the guess, so a separator that shows the config's names overrules it.
     separators = told or [guess, *(each for each in ",;\t|" if each != guess and each in "".join(lines))]
-    heads = {each: _rows(replace(sniffed, separator=each), lines, skip + 1) for each in separators}
+    try:
+        heads = {each: _rows(replace(sniffed, separator=each), lines, skip + 1) for each in separators}
+    except QueryError as error:
+        raise InputError(f"Line {line_of(error, 1)} of {name} is too long, or is not CSV.") from None
     separator = max(heads, key=lambda each: max(map(count_known, heads[each].values()), default=0))
     dialect = replace(sniffed, separator=separator)
     rows = heads[separator]
@@ -62,7 +67,7 @@ def find_header(
         names = given or [f"column{position + 1}" for position in range(width)]
         if not filled_width <= len(names) <= width:
             raise InputError(f"`csv.header` has {len(names)} names, but the rows of {name} have {width} cells.")
-        return Header(dialect, names + [""] * (width - len(names)), skip, len(names))
+        return Header(dialect, names + [""] * (width - len(names)), skip + 1, False, len(names))
 
     # A title fills fewer cells than a row does.
     least_filled = max(min(filled_width - 1, filled_width // 2 + 1), 1)
@@ -75,8 +80,7 @@ def find_header(
     if full and full[0] < line and filled_width > 1:
         warn(f"Line {full[0]} of {name} is above the header, so it is not read.")
     names = [unicodedata.normalize("NFC", cell).replace("\xa0", " ") for cell in rows[line]]
-    last_line = line + "".join(names).count("\n")
-    return Header(dialect, names, last_line, max(width, _filled_width(names)))
+    return Header(dialect, names, line, True, max(width, _filled_width(names)))
 
 
 def _rows(dialect: Dialect, lines: list[str], first_line: int) -> Rows:

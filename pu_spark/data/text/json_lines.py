@@ -13,8 +13,15 @@ from pu_spark.core.errors import InputError
 from pu_spark.data.text.options import name_key
 
 _CELLS_AT_ONCE = 500_000
-# Objects come as tuples of pairs, because a dict would hide a repeated key. Decimal keeps a number's digits.
-_DECODER = json.JSONDecoder(object_pairs_hook=tuple, parse_float=Decimal)
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(record := dict(pairs)) < len(pairs):
+        raise ValueError("it has a key twice")
+    return record
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_float=Decimal)  # Decimal keeps a number's digits
 
 
 def json_cells(name: str, text: TextIO, most_rows: int) -> Iterator[pa.Table]:
@@ -37,23 +44,23 @@ def json_cells(name: str, text: TextIO, most_rows: int) -> Iterator[pa.Table]:
         yield _table(name, rows, spellings)
 
 
-def _parse(line: str, place: str) -> tuple[Any, ...]:
+def _parse(line: str, place: str) -> dict[str, Any]:
     try:
-        record = _DECODER.decode(line)
-    except json.JSONDecodeError as error:
-        record = f"{error.msg.removesuffix(' at')} at character {error.pos + 1}"
-    if not isinstance(record, tuple):
+        record = _DECODER.decode(line.removeprefix("\ufeff"))
+        if not isinstance(record, dict):
+            raise ValueError("it is another kind of value")
+    except ValueError as error:
         raise InputError(
-            f"{place} is not a JSON object ({str(record)[:80]}). JSON Lines has one whole object on each line. "
-            "`jq -c '.[]'` makes that of an array."
-        )
+            f"{place} is not a JSON object: {getattr(error, 'msg', error)}. JSON Lines has one whole object on each "
+            "line. `jq -c '.[]'` makes that of an array."
+        ) from None
     return record
 
 
-def _flatten(record: tuple[Any, ...], prefix: str = "") -> Iterator[tuple[str, str]]:
+def _flatten(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
     """Yield each name, such as address.city, with its value as text."""
-    for key, value in record:
-        if isinstance(value, tuple):
+    for key, value in record.items():
+        if isinstance(value, dict):
             yield from _flatten(value, f"{prefix}{key}.")
         elif isinstance(value, list | bool):
             yield prefix + key, json.dumps(value, default=float)

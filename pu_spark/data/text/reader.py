@@ -66,7 +66,7 @@ class TextReader:
             if file.is_json:
                 yield from json_cells(file.name, text, most_rows)
                 return
-            head = list(islice(text, (self._options.skip_rows or 0) + _HEAD_LINES))
+            head = [line.removeprefix("\ufeff") for line in islice(text, (self._options.skip_rows or 0) + _HEAD_LINES)]
             if head and head[0].count("\0") > len(head[0]) // 4:
                 raise UnicodeError("it is full of zero bytes")
             header = find_header(file.name, head, self._options, self._columns, self._scratch / "lines", self._warn)
