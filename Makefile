@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test quick-test fault-test deploy-test s3-test lint pack setup deploy-setup benchmark-setup
 
 demo: setup
-	$(BIN)/pu-spark demo
+	$(BIN)/pu-spark demo --engine spark
 
 test: setup
 	$(BIN)/pytest

@@ -18,8 +18,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 from benchmarks.datasets import numeric, read
 from benchmarks.measure import show
-from pu_spark.engines.pandas_table import PandasTable
-from pu_spark.engines.reading import Reading
+from benchmarks.sampled import batch_of, sampled
 from pu_spark.forest.trees import TreeSettings
 from pu_spark.methods import method_from
 from pu_spark.methods.noise import FILTERS
@@ -50,9 +49,8 @@ class Trial:
 
     def __init__(self, features: pd.DataFrame, labels: np.ndarray, seed: int) -> None:
         frame = features.assign(row=range(len(labels)), label=labels)
-        self.table = PandasTable(frame, Reading(id="row", label="label", seed=seed), "noise")
-        self.table.warn = lambda message: None
-        self.sample, self.order = self.table.sample(), np.argsort(np.argsort(self.table._keys))
+        self.table = sampled(frame, "noise", id="row", label="label", seed=seed)
+        self.sample, self.order = self.table.sample(), np.argsort(np.argsort(batch_of(frame, self.table).keys))
         self._forests: dict[object, tuple] = {}
 
     def votes(self, method) -> tuple:
@@ -74,13 +72,7 @@ class Trial:
         forests = ForestVoter.on_subsets(
             self.table, self.sample, kept, [TreeSettings(len(self.table.classes))] * 100, 10**6
         )
-        test = PandasTable(
-            features.assign(row=range(len(truth)), label=truth),
-            Reading(id="row", label="label"),
-            "noise",
-            encoder=self.table.encoder,
-            classes=self.table.classes,
-        ).sample()
+        test = batch_of(features.assign(row=range(len(truth)), label=truth), self.table)
         return {
             name: np.mean(forest.votes(test).shares.argmax(axis=1) == test.labels)
             for name, forest in zip(flags, forests, strict=True)

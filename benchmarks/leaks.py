@@ -13,14 +13,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from pu_spark.engines.pandas_table import PandasTable
+from pu_spark.engines.reading import Reading
 
 import pu_spark as pu
 from benchmarks.datasets import Case, hide, pu_cases, read, synthetic
 from benchmarks.measure import show
 from pu_spark.core.errors import InputError
 from pu_spark.demo import synthetic_accounts
-from pu_spark.engines.pandas_table import PandasTable
-from pu_spark.engines.reading import Reading
 from pu_spark.review.leaks import check_leaks
 
 RATES = (0.9, 0.01), (1.0, 0.0), (0.7, 0.005)

@@ -12,11 +12,10 @@ import pandas as pd
 import pu_spark as pu
 from benchmarks.datasets import pu_cases, synthetic
 from benchmarks.measure import show
-from pu_spark.engines.reading import Reading
-from pu_spark.fitted import table_of
+from benchmarks.sampled import batch_of, sampled
 from pu_spark.methods import method_from
 from pu_spark.review.appraisal import Appraisal
-from pu_spark.review.audit import BAND_FLOORS, BANDS, Plan
+from pu_spark.review.audit import BAND_FLOORS, BANDS
 from pu_spark.review.findings import Findings
 
 TOP, AUDIT, AUDITS = 100, 300, 200
@@ -26,19 +25,19 @@ class Night:
     """The default method, fitted on a frame of `row`, `known` and features."""
 
     def __init__(self, frame: pd.DataFrame) -> None:
-        self.frame, self.table = frame, table_of(frame, Reading(id="row", label="known"), "pu")
+        self.frame, self.table = frame, sampled(frame, "pu", id="row", label="known")
         self.model, _ = method_from("pu_bagging").fit(self.table)
         self.appraisal = Appraisal(self.model, self.table.sample())
-        scores = self.table.score(self.model)
+        scores = self.scores(frame)
         self.unlabeled = scores[~scores.is_labeled].sort_values("score", ascending=False)
 
-    def table_of(self, frame: pd.DataFrame):
-        return table_of(frame, Reading(id="row", label="known"), "pu", encoder=self.table.encoder)
+    def scores(self, frame: pd.DataFrame) -> pd.DataFrame:
+        return pd.DataFrame(self.model.score(batch_of(frame, self.table)), frame.index)
 
     def audits(self, truth: np.ndarray, top: int) -> dict[str, float]:
         hidden, random = truth[self.unlabeled.index], np.random.default_rng(0)
         bands = (self.unlabeled.percentile.fillna(0).to_numpy()[top:, None] < BAND_FLOORS).sum(axis=1)
-        plan = Plan.of(self.appraisal.held_out, np.bincount(bands, minlength=BANDS), AUDIT)
+        plan = AuditPlan.of(self.appraisal.held_out, np.bincount(bands, minlength=BANDS), AUDIT)
         pools = [hidden[top:][plan.strata[bands] == stratum] for stratum in range(len(plan.rows))]
         strata = np.repeat(np.arange(len(pools) + 1), [top, *plan.draws])
         probabilities = np.append(1, plan.draws / plan.rows)[strata]
@@ -64,15 +63,11 @@ class Night:
             name: values.mode()[0] if values.dtype == object else values.median()
             for name, values in self.frame[columns].items()
         }
-        batch = self.table_of(suspects).sample()
-        by_key = dict(zip(batch.keys, self.appraisal.reasons(batch), strict=True))
-        named = [
-            [name for name, _ in by_key[self.table_of(suspects[at : at + 1]).sample().keys[0]]] for at in range(TOP)
-        ]
+        named = [[name for name, _ in own] for own in self.appraisal.reasons(batch_of(suspects, self.table))]
 
         def fall(chosen: list) -> float:
             changed = {name: suspects[name].mask([name in own for own in chosen], typical[name]) for name in columns}
-            scores = self.table_of(suspects.assign(**changed)).score(self.model).score
+            scores = self.scores(suspects.assign(**changed)).score
             return (self.unlabeled.score[:TOP] - scores).mean()
 
         at_random = np.mean([fall([random.choice(columns, 3, replace=False) for _ in named]) for _ in range(5)])

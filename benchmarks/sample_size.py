@@ -11,7 +11,7 @@ from sklearn.metrics import average_precision_score
 
 import pu_spark as pu
 from benchmarks.measure import show, timed
-from pu_spark.engines.table import SAMPLE_ROWS
+from pu_spark.job.sampling import SAMPLE_ROWS
 
 JUDGED_ROWS = 1_000_000
 

@@ -16,10 +16,9 @@ from sklearn.metrics import f1_score
 import pu_spark as pu
 from benchmarks.datasets import hide, read
 from benchmarks.measure import show
+from benchmarks.sampled import batch_of, sampled
 from pu_spark.core.batch import Batch
-from pu_spark.engines.pandas_table import PandasTable
-from pu_spark.engines.reading import Reading
-from pu_spark.engines.table import MIN_POSITIVES
+from pu_spark.job.labelling import MIN_POSITIVES
 from pu_spark.learners.base import LearnerData, Preprocessor, log_odds
 
 SETS = [
@@ -55,9 +54,8 @@ def trial(path: Path, second_class: bool, seed: int) -> list[dict]:
     train, test = np.split(random.permutation(len(truth)), [round(0.8 * len(truth))])
     known = hide(truth[train], max(0.2, MIN_POSITIVES / truth[train].sum()), random)
     training, testing = features.iloc[train].assign(known=known), features.iloc[test].assign(known=truth[test])
-    reading = Reading(id="row", label="known", seed=seed)
-    table = PandasTable(training, reading, "pu")
-    held = PandasTable(testing, reading, "pu", encoder=table.encoder).sample()
+    table = sampled(training, "pu", id="row", label="known", seed=seed)
+    held = batch_of(testing, table)
     verdicts = {
         method.name: (as_in_the_paper(method, table.sample(), held, seed), held.labels == 1) for method in PAPER
     }

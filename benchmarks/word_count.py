@@ -17,9 +17,8 @@ from pyspark.sql import DataFrame, SparkSession
 import pu_spark as pu
 from benchmarks.datasets import pu_cases
 from benchmarks.measure import show, timed
-from pu_spark.engines.reading import Reading
-from pu_spark.engines.session import session
-from pu_spark.fitted import table_of
+from benchmarks.sampled import sampled
+from pu_spark.engines.spark.session import session
 from pu_spark.methods.pu.positive_features import FeatureCounts
 
 FILE_ROWS = 500_000
@@ -77,7 +76,7 @@ def synthetic_texts(spark: SparkSession, folder: Path, rows: int) -> None:
 
     def count(texts: DataFrame) -> pd.DataFrame:
         """Everything from the survey and the sample's vocabulary to the counts."""
-        table = table_of(texts, Reading(id="row", label="known", text="text"), "pu")
+        table = sampled(texts, "pu", id="row", label="known", text="text")
         counts = FeatureCounts.of(table, table.sample())
         return counts.table(counts.positive(table.sample(), 0, 1)[0])
 

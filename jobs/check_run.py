@@ -8,9 +8,9 @@ import datetime
 import sys
 
 from pu_spark.cli import explained_errors
-from pu_spark.config import load_config
-from pu_spark.engines.session import session
-from pu_spark.store.locations import without_secrets
+from pu_spark.core.secrets import without_secrets
+from pu_spark.data.config import load_config
+from pu_spark.engines.choice import started
 from pu_spark.store.outputs import Outputs
 
 
@@ -30,8 +30,8 @@ def main() -> int:
     given = parser.parse_args()
     # A method's parameters may be valid only with the name that its own job file supplies.
     config, date = load_config(given.config, [*given.changes, "method=null"]), given.date
-    with session(config.spark) as spark:
-        runs = [run for run in Outputs(spark, config.output).succeeded_runs() if run.run_date == date]
+    with started("spark", config.spark) as engine:
+        runs = [run for run in Outputs(engine.delta_store(config.output)).succeeded_runs() if run.run_date == date]
     if fresh := [run for run in runs if run.finished_at.timestamp() >= given.since.timestamp()]:
         print(f"Run {fresh[0].run_id} of {date} succeeded.")
         return 0

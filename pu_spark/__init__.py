@@ -7,15 +7,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pu_spark.api import compare, fit, load, run
+    from pu_spark.api import FittedModel, compare, fit, load, run
     from pu_spark.core.errors import InputError, SetupError
-    from pu_spark.fitted import FittedModel
     from pu_spark.simulation import flip_labels, hide_positives
 
 __all__ = ["FittedModel", "InputError", "SetupError", "compare", "fit", "flip_labels", "hide_positives", "load", "run"]
 
 _HOMES = {
-    "FittedModel": "fitted",
     "InputError": "core.errors",
     "SetupError": "core.errors",
     "flip_labels": "simulation",
@@ -30,3 +28,7 @@ def __getattr__(name: str) -> Any:
         if method.__name__ == name:
             return method
     raise AttributeError(f"module 'pu_spark' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, *(method.__name__ for method in import_module("pu_spark.methods").METHODS.values())])

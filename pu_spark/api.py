@@ -3,72 +3,170 @@
 import datetime
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from pu_spark.core.contracts import Method
-from pu_spark.core.errors import InputError
-from pu_spark.engines.reading import Reading
-from pu_spark.engines.table import Table
-from pu_spark.fitted import Fit, FittedModel, table_of
+from pu_spark.core.journal import Journal
+from pu_spark.data.roles import TableSettings
+from pu_spark.data.text import TextOptions
+from pu_spark.engines.choice import engine_and_table, frame_like
+from pu_spark.job.fitting import NewModel, StoredModel, metrics_frame
+from pu_spark.job.labelling import label_rows
+from pu_spark.job.positives import read_positives
+from pu_spark.job.sampling import SampledTable, draw_sample
+from pu_spark.job.scoring import check_id_names, score_rows
+from pu_spark.job.trained import TrainedModel
 from pu_spark.methods import DEFAULT_METHOD, comparison, method_from
+from pu_spark.store import model_format
 
 if TYPE_CHECKING:
-    from pu_spark.pipeline.run import RunResult
+    from pu_spark.job.run import RunResult
+
+Columns = str | Sequence[str]
+MethodChoice = str | dict[str, Any] | Method
+
+
+@dataclass(frozen=True, eq=False)
+class FittedModel:
+    """A model that can score any frame with the columns that it learned from. `fit` and `load` return one."""
+
+    _trained: TrainedModel = field(repr=False)
+    _positives: Any = field(default=None, repr=False)
+
+    def __repr__(self) -> str:
+        return f"<FittedModel {self._trained.method['name']} on {len(self._trained.encoder.columns)} columns>"
+
+    def score(self, frame: Any, positives: Any = None) -> Any:
+        """Score every row. Rows that the model learned from get their held-out score.
+
+        Args:
+            frame: A pandas or Spark DataFrame. Columns bind by name. For a PU method the label column is optional,
+                and changes no score.
+            positives: The ids to mark as `is_labeled`. By default, those given to `fit`.
+
+        Returns:
+            The same kind of frame, with the id and the columns of `scores` or `label_issues`. A pandas result has
+            the order and the index of `frame`.
+        """
+        trained, warn = self._trained, Journal().warn
+        engine, table = engine_and_table(frame)
+        label = trained.roles.label
+        if trained.task == "pu" and str(label) not in table.schema:
+            label = None
+        settings = TableSettings(id=trained.roles.ids, label=label, positive_label=trained.roles.positive_label)
+        settings = StoredModel(trained).settle(settings, warn)
+        positives = self._positives if positives is None else positives
+        listed = read_positives(engine, positives, settings.id, TextOptions(), warn, may_add_rows=False)
+        labelled = label_rows(table, settings, trained.task, warn, listed, trained=trained)
+        return frame_like(frame, score_rows(labelled, trained), trained.model.outputs, labelled.roles)
+
+    @property
+    def metrics(self) -> pd.DataFrame:
+        """Held-out figures and column importance from the table that the model was fitted on."""
+        return metrics_frame(self._trained.metrics)
+
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """What the method learned, by name, where it has something to show."""
+        return self._trained.model.tables()
+
+    @property
+    def warnings(self) -> list[str]:
+        """What the fit warned of."""
+        return list(self._trained.warnings)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to the file at `path`, for `load`. A list of positives is not saved."""
+        Path(path).write_bytes(model_format.dumps(self._trained))
 
 
 def fit(
     frame: Any,
-    method: str | dict[str, Any] | Method = DEFAULT_METHOD,
+    method: MethodChoice = DEFAULT_METHOD,
     *,
+    id: Columns = (),
+    label: str | None = None,
     positives: Any = None,
+    positive_label: str | bool | float | None = None,
+    features: Columns = (),
+    exclude: Columns = (),
+    text: Columns = (),
+    group: Columns = (),
     where: str | None = None,
     **keys: Any,
 ) -> FittedModel:
-    """Fit a method on a pandas or Spark DataFrame. `keys` are config keys, such as `id` and `label`.
+    """Fit a method that ranks hidden positives, or a filter that finds wrong labels.
 
-    `positives` is a list of ids, a frame or a path. `where` is a SQL condition, for Spark frames.
+    Args:
+        frame: A pandas or Spark DataFrame.
+        method: A name, a mapping of `name` and parameters, or an instance such as `PUBagging(trees=100)`.
+        id: The column, or columns, that identify a row. A named level of a pandas index will do.
+        label: The column that marks the known positives or, for a filter, holds the classes.
+        positives: The ids of known positives, beside `label` or in its place: a list, a frame or a path.
+        positive_label: The label value that means positive, where it is not 1, true or yes.
+        features: The columns to learn from. By default, all but the id, the label and the group.
+        exclude: Columns not to learn from, such as any that is set after a case is confirmed.
+        text: String columns to split into words.
+        group: Columns whose rows are held out together, such as a customer's accounts.
+        where: A SQL condition on the rows to learn from, for a Spark frame.
+        **keys: `trusted_columns`, `prior`, `unlabeled_prior`, `seed` and `sample_rows`, as in a config.
+
+    Raises:
+        InputError: If the frame or a setting is wrong, or a column gives the label away.
     """
-    chosen, positives = method_from(method), list(positives) if isinstance(positives, Iterator) else positives
-    return FittedModel(Fit.of(chosen, checked_table(frame, [chosen], positives, where, keys)), positives)
+    columns = {"features": features, "exclude": exclude, "text": text, "group": group}
+    settings = TableSettings(id=id, label=label, positive_label=positive_label, **columns, **keys)
+    model = NewModel(method_from(method))
+    positives = list(positives) if isinstance(positives, Iterator) else positives
+    trained, _ = model.get(checked_sample(frame, model, settings, positives, where))
+    return FittedModel(trained, positives)
 
 
 def compare(
     frame: Any,
-    methods: Sequence[str | dict[str, Any] | Method] = (),
+    methods: Sequence[MethodChoice] = (),
     *,
+    id: Columns = (),
+    label: str | None = None,
     positives: Any = None,
     where: str | None = None,
     **keys: Any,
 ) -> pd.DataFrame:
-    """PU methods side by side on the same held-out positives, best first, with the `naive` baseline."""
+    """Put PU methods side by side on the same held-out positives, best first, with the `naive` baseline.
+
+    Args:
+        frame, id, label, positives, where: As for `fit`.
+        methods: The methods to compare. By default, five of different kinds.
+        **keys: Any other parameter of `fit`.
+    """
     chosen = comparison.contenders([method_from(method) for method in methods])
-    return comparison.compare(checked_table(frame, chosen, positives, where, keys), chosen)
+    settings = TableSettings(id=id, label=label, **keys)
+    return comparison.compare(checked_sample(frame, NewModel(chosen[0]), settings, positives, where), chosen)
 
 
-def checked_table(
-    frame: Any, methods: Sequence[Method], positives: Any, where: str | None, keys: dict[str, Any]
-) -> Table:
-    reading = Reading(**keys)
-    if where is not None:
-        if not hasattr(type(frame), "sparkSession"):
-            raise InputError("`where` is Spark SQL. Filter a pandas frame before you pass it.")
-        from pu_spark.store.inputs import filtered
-
-        frame = filtered(frame, where, None)
-    table = table_of(frame, reading, methods[0].task, positives, own_rows=where is None)
-    for method in methods:
-        table.check_outputs([output.name for output in method.model_type.outputs])
-    table.check()
-    table.check_fit(methods)
-    return table
+def checked_sample(
+    frame: Any, model: NewModel, settings: TableSettings, positives: Any = None, where: str | None = None
+) -> SampledTable:
+    """A frame taken through a run's steps up to the fit."""
+    journal = Journal()
+    engine, table = engine_and_table(frame)
+    table = table if where is None else engine.filtered(table, where, None)
+    listed = read_positives(engine, positives, settings.id, TextOptions(), journal.warn, may_add_rows=where is None)
+    labelled = label_rows(table, settings, model.task, journal.warn, listed)
+    check_id_names(labelled.roles.ids, model.model_type.outputs)
+    model.check_table(labelled, settings, journal.warn)
+    sampled = draw_sample(labelled, settings, journal)
+    model.check_sample(sampled, settings)
+    return sampled
 
 
 def load(path: str | os.PathLike[str]) -> FittedModel:
-    """Read a model that `FittedModel.save` wrote."""
-    return FittedModel(Fit.from_bytes(Path(path).read_bytes()))
+    """Read the model that `FittedModel.save` wrote to `path`, under this release or an earlier one."""
+    return FittedModel(TrainedModel.from_bytes(Path(path).read_bytes()))
 
 
 def run(
@@ -79,11 +177,18 @@ def run(
     replace: bool = False,
     force: bool = False,
 ) -> "RunResult":
-    """Run the job that a YAML file or a mapping describes, on the active Spark session or on a new one."""
-    from pu_spark.config import load_config
-    from pu_spark.config_file import parse_date
-    from pu_spark.pipeline.preparation import Options
-    from pu_spark.pipeline.run import Run
+    """Run the nightly job, as `pu-spark run` does. An active Spark session is used, and never stopped.
 
-    with Run.in_session(load_config(config), parse_date(date), Options(model, replace, force)) as job:
-        return job.execute()
+    Args:
+        config: A YAML file, or a mapping of the same keys.
+        date: The night that the run stands for. By default, today.
+        model: A run's id, or `latest`, to score with that run's stored model and fit nothing.
+        replace: Go on though the output holds another job, or this date from another method or input.
+        force: Publish despite the night-to-night checks.
+    """
+    from pu_spark.data.config import load_config
+    from pu_spark.data.config_file import parse_date
+    from pu_spark.job.night import Options
+    from pu_spark.job.run import run_job
+
+    return run_job(load_config(config), parse_date(date), Options(model, replace, force))

@@ -1,21 +1,13 @@
-"""A synthetic table of accounts, most of whose fraud is unconfirmed, and the nightly job on it."""
-
-from pathlib import Path
+"""A synthetic table of accounts, most of whose fraud is unconfirmed."""
 
 import numpy as np
 import pandas as pd
-import yaml
 
-from pu_spark import terminal
-from pu_spark.config import load_config
-from pu_spark.config_file import parse_date
-from pu_spark.core.errors import InputError
-from pu_spark.store.query import flat_text
-
-_ROWS, _FRAUD_SHARE, _CONFIRMED_SHARE, _SHOWN = 20_000, 0.03, 0.3, 10
+_ROWS = 20_000
+_FRAUD_SHARE = 0.03
+_CONFIRMED_SHARE = 0.3
 _URGENT = ["Urgent: raise my limit", "Card declined again, urgent", "Change my phone number now"]
 _ORDINARY = ["", "Where is my order?", "Please change my address", "Thanks, my card arrived", "Refund for a late order"]
-_MARK = "# Written by `pu-spark demo`. The accounts are synthetic.\n"
 
 
 def synthetic_accounts(rows: int = _ROWS, seed: int = 0) -> pd.DataFrame:
@@ -53,48 +45,4 @@ def synthetic_accounts(rows: int = _ROWS, seed: int = 0) -> pd.DataFrame:
             "confirmed_fraud": fraud & (random.random(rows) < _CONFIRMED_SHARE),
             "truly_fraud": fraud,
         }
-    )
-
-
-def write_demo(folder: Path, accounts: pd.DataFrame) -> Path:
-    """Write the table, without the truth, and a config for it."""
-    config = folder / "config.yaml"
-    is_ours = config.is_file() and config.read_text(errors="replace").startswith(_MARK)
-    if folder.exists() and not is_ours and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} holds files that the demo did not write. Choose another place with --folder.")
-    folder.mkdir(parents=True, exist_ok=True)
-    keys = {
-        "input": str(folder / "accounts.parquet"),
-        "id": "account_id",
-        "label": "confirmed_fraud",
-        "text": ["last_message"],
-        "output": str(folder / "out"),
-    }
-    config.write_text(_MARK + yaml.safe_dump(keys, sort_keys=False))
-    accounts.drop(columns="truly_fraud").to_parquet(keys["input"], index=False)
-    return config
-
-
-def run_demo(folder: Path) -> None:
-    from pu_spark.pipeline.preparation import Options
-    from pu_spark.pipeline.run import Run
-
-    accounts = synthetic_accounts()
-    config = write_demo(folder, accounts)
-    with terminal.progress(), Run.in_session(load_config(config), parse_date(None), Options(replace=True)) as run:
-        result = run.execute()
-    terminal.print_summary(result)
-    queue = pd.DataFrame(run.outputs.rows(run.outputs.view("review_queue", run.outputs.last_run(result.run_date))))
-    queue = queue.merge(accounts[["account_id", "truly_fraud"]]).sort_values("rank")
-    verdicts = queue.assign(verdict=np.where(queue.truly_fraud, "positive", "negative"))
-    verdicts[["account_id", "verdict"]].to_csv(folder / "verdicts.csv", index=False)
-    out, top = terminal.console(), queue[queue.kind == "top"]
-    out.print("\nTop suspects among the unlabeled accounts", style="bold")
-    shown = top.assign(reasons=top.reasons.map(flat_text))[["account_id", "score", "truly_fraud", "reasons"]]
-    terminal.print_table(list(shown), shown.head(_SHOWN).itertuples(index=False))
-    base_rate = accounts.truly_fraud[~accounts.confirmed_fraud].mean()
-    out.print(
-        f"\nThe accounts are synthetic, so the truth is known: {top.truly_fraud.sum()} of the top 100 are hidden "
-        f"fraud, against {100 * base_rate:.0f} in 100 at random.\nTo count the hidden fraud from the true answers to "
-        f"this queue: pu-spark verdicts {config} {folder / 'verdicts.csv'}"
     )

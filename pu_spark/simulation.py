@@ -4,22 +4,23 @@ Each function returns the frame with its label column changed and nothing added,
 slip in as a feature. Keep the original to judge the result. Draws follow the id, so engines agree.
 """
 
-from typing import Any, ClassVar, Literal
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 from pydantic import Field
 
 from pu_spark.core.batch import Batch
-from pu_spark.core.contracts import Output
+from pu_spark.core.contracts import Output, Task
 from pu_spark.core.draws import choice, uniform
 from pu_spark.core.errors import InputError, did_you_mean
+from pu_spark.core.journal import Journal
 from pu_spark.core.settings import Settings
-from pu_spark.engines.reading import Reading
-from pu_spark.engines.table import Table
+from pu_spark.data.roles import TableSettings
+from pu_spark.engines.choice import engine_and_table, frame_like, is_spark_frame
 from pu_spark.estimates.ranking import share_below
-from pu_spark.fitted import table_of
-from pu_spark.methods.pu.base import Ranker
+from pu_spark.job.labelling import check_classes, check_rows, label_rows
+from pu_spark.job.sampling import SampledTable, draw_sample
 from pu_spark.methods.pu.one_step import Naive
 
 
@@ -32,87 +33,115 @@ class _Flipping(Settings):
     rate: float = Field(ge=0, le=1)
 
 
-class _Hider:
-    """A positive's chance of keeping its label rises with its rank among positives, and averages `labelled`."""
-
-    outputs: ClassVar[tuple[Output, ...]] = (Output("__label", "int", "1 for a positive that keeps its label"),)
-
-    def __init__(self, labelled: float, sample: Batch, ranker: Ranker | None, number: int | None) -> None:
-        self.labelled, self.ranker, self.number = labelled, ranker, number
-        self.positives = np.sort(self._prominence(sample.take(sample.labels == 1)))
-
-    def _prominence(self, batch: Batch) -> np.ndarray:
-        if self.ranker is not None:
-            return np.round(self.ranker.rank(batch).score, 9)
-        return (
-            np.zeros(len(batch))
-            if self.number is None
-            else np.nan_to_num(batch.features.numbers[self.number], nan=-np.inf)
-        )
-
-    def score(self, batch: Batch) -> dict[str, np.ndarray]:
-        slope = 2 * min(self.labelled, 1 - self.labelled)
-        propensity = self.labelled + slope * (share_below(self._prominence(batch), self.positives) - 0.5)
-        return {"__label": ((batch.labels == 1) & (uniform(batch.keys, "hide") < propensity)).astype(np.int32)}
-
-
-class _Flipper:
-    outputs: ClassVar[tuple[Output, ...]] = (Output("__label", "class", "The label, wrong in some rows"),)
-
-    def __init__(self, rate: float, classes: int, only: int | None) -> None:
-        self.rate, self.classes, self.only = rate, classes, only
-
-    def score(self, batch: Batch) -> dict[str, np.ndarray]:
-        exposed = batch.labels >= 0 if self.only is None else batch.labels == self.only
-        other = (batch.labels + 1 + choice(batch.keys, self.classes - 1, "flip to")) % self.classes
-        return {
-            "__label": np.where(exposed & (uniform(batch.keys, "flip") < self.rate), other, batch.labels).astype(
-                np.int32
-            )
-        }
-
-
 def hide_positives(
-    frame: Any, labelled: float = 0.3, mechanism: str = "scar", by: str | None = None, **keys: Any
+    frame: Any,
+    labelled: float = 0.3,
+    mechanism: str = "scar",
+    by: str | None = None,
+    *,
+    id: str | Sequence[str] = (),
+    label: str | None = None,
+    **keys: Any,
 ) -> Any:
-    """Keep the label of about this share of the positives, and make every other row unlabeled (0).
+    """Keep the label of some of the positives, and make every other row unlabeled (0).
 
-    `scar` picks them at random, `sar` favours high values of the numeric column `by`, and `gap` favours the
-    positives that are easiest to recognise. `keys` are config keys, at least `id` and `label`.
+    Args:
+        frame, id, label: As for `fit`.
+        labelled: The share of the positives that keep their label, on average.
+        mechanism: `scar` picks them at random, `sar` favours high values of `by`, and `gap` those easiest to recognise.
+        by: The numeric column that `sar` goes by.
+        **keys: Any other parameter of `fit` that says how to read the frame, such as `seed`.
     """
     hiding = _Hiding(labelled=labelled, mechanism=mechanism)
     if (mechanism == "sar") != (by is not None):
         raise InputError("`by` names the column that labelling depends on. `sar` needs it, and the others take none.")
-    table = table_of(frame, Reading(**keys), "pu")
-    table.check()
-    sample = table.sample()
-    numbers = [column for column, _ in sample.features.layout.numbers]
-    if by is not None and table.schema.find(by) not in numbers:
+    sampled = _sampled(frame, TableSettings(id=id, label=label, **keys), "pu")
+    sample = sampled.sample()
+    prominence = _prominence(sampled, mechanism, by)
+    of_positives = np.sort(prominence(sample.take(sample.labels == 1)))
+    slope = 2 * min(hiding.labelled, 1 - hiding.labelled)
+
+    def hide(batch: Batch) -> np.ndarray:
+        propensity = hiding.labelled + slope * (share_below(prominence(batch), of_positives) - 0.5)
+        return (batch.labels == 1) & (uniform(batch.keys, "hide") < propensity)
+
+    return _relabelled(frame, sampled, hide, Output("__label", "int", "1 for a positive that keeps its label"))
+
+
+def _prominence(sampled: SampledTable, mechanism: str, by: str | None) -> Callable[[Batch], np.ndarray]:
+    """What a positive's chance of keeping its label rises with."""
+    if mechanism == "gap":
+        ranker = Naive().learn(sampled, sampled.sample())
+        return lambda batch: np.round(ranker.rank(batch).score, 9)
+    if by is None:
+        return lambda batch: np.zeros(len(batch))
+    numbers = [column for column, _ in sampled.encoder.layout.numbers]
+    name = sampled.labelled.table.schema[by].name
+    if name not in numbers:
         raise InputError(f"`by` must be a numeric feature, and '{by}' is not. {did_you_mean(by, numbers)}")
-    number = None if by is None else numbers.index(table.schema.find(by))
-    ranker = Naive().learn(table, sample) if mechanism == "gap" else None
-    return _relabelled(frame, table, _Hider(hiding.labelled, sample, ranker, number))
+    return lambda batch: np.nan_to_num(batch.features.numbers[numbers.index(name)], nan=-np.inf)
 
 
-def flip_labels(frame: Any, rate: float = 0.1, only: Any = None, **keys: Any) -> Any:
-    """Give about this share of the rows another class at random; with `only`, just the rows of that class."""
-    flipping, table = _Flipping(rate=rate), table_of(frame, Reading(**keys), "noise")
-    table.check()
-    names = [name.casefold() for name in table.classes]
-    wanted = (
-        None if only is None else str(only) if str(only) in table.classes else str(only).casefold().removesuffix(".0")
+def flip_labels(
+    frame: Any,
+    rate: float = 0.1,
+    only: Any = None,
+    *,
+    id: str | Sequence[str] = (),
+    label: str | None = None,
+    **keys: Any,
+) -> Any:
+    """Give some rows another class at random.
+
+    Args:
+        frame, id, label: As for `fit`.
+        rate: The share of the rows whose label is flipped, on average.
+        only: A class, to flip its rows alone.
+        **keys: Any other parameter of `fit` that says how to read the frame, such as `seed`.
+    """
+    flipping = _Flipping(rate=rate)
+    sampled = _sampled(frame, TableSettings(id=id, label=label, **keys), "noise")
+    classes = len(sampled.classes)
+    exposed = np.arange(classes) if only is None else [_class_number(only, sampled.classes)]
+
+    def flip(batch: Batch) -> np.ndarray:
+        is_flipped = np.isin(batch.labels, exposed) & (uniform(batch.keys, "flip") < flipping.rate)
+        other = (batch.labels + 1 + choice(batch.keys, classes - 1, "flip to")) % classes
+        return np.where(is_flipped, other, batch.labels)
+
+    return _relabelled(frame, sampled, flip, Output("__label", "class", "The label, wrong in some rows"))
+
+
+def _class_number(value: Any, classes: list[str]) -> int:
+    if str(value) in classes:
+        return classes.index(str(value))
+    folded = [name.casefold() for name in classes]
+    if (loosely := str(value).casefold().removesuffix(".0")) not in folded:
+        raise InputError(f"There is no class '{value}'. {did_you_mean(str(value), classes)}")
+    return folded.index(loosely)
+
+
+def _sampled(frame: Any, settings: TableSettings, task: Task) -> SampledTable:
+    journal = Journal()
+    labelled = label_rows(engine_and_table(frame)[1], settings, task, journal.warn)
+    check_rows(labelled, journal.warn)
+    check_classes(labelled, settings)
+    return draw_sample(labelled, settings, journal)
+
+
+def _relabelled(frame: Any, sampled: SampledTable, relabel: Callable[[Batch], np.ndarray], output: Output) -> Any:
+    encoder, roles = sampled.encoder, sampled.labelled.roles
+    results = sampled.labelled.table.score(
+        sampled.selection,
+        lambda rows: {output.name: relabel(rows.batch(encoder)).astype(np.int32)},
+        [output],
+        sampled.classes,
     )
-    if wanted is not None and wanted not in table.classes + names:
-        raise InputError(f"There is no class '{only}'. {did_you_mean(str(only), table.classes)}")
-    number = None if wanted is None else (table.classes + names).index(wanted) % len(names)
-    return _relabelled(frame, table, _Flipper(flipping.rate, len(names), number))
+    labels = frame_like(frame, results, [output], roles)
+    label = str(roles.label)
+    if not is_spark_frame(frame):
+        return frame.assign(**{label: labels[output.name].array})
+    from pu_spark.engines.spark.columns import quoted
 
-
-def _relabelled(frame: Any, table: Table, scorer: _Hider | _Flipper) -> Any:
-    labels, label = table.score(scorer), str(table.roles.label)
-    if isinstance(frame, pd.DataFrame):
-        return frame.assign(**{label: labels["__label"].array})
-    from pu_spark.engines.spark_columns import quoted
-
-    joined = frame.drop(label).join(labels, table.roles.ids).withColumnRenamed("__label", label)
+    joined = frame.drop(label).join(labels, roles.ids).withColumnRenamed(output.name, label)
     return joined.select([quoted(name) for name in frame.columns])

@@ -10,7 +10,7 @@ QUICK_JVM = {"spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:Reser
 
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
-    from pu_spark.engines.session import session
+    from pu_spark.engines.spark.session import session
 
     warehouse = str(tmp_path_factory.mktemp("warehouse"))
     own = {"spark.master": "local[2]", "spark.sql.shuffle.partitions": "2", "spark.sql.warehouse.dir": warehouse}

@@ -6,8 +6,11 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 
-from pu_spark.engines.pandas_table import PandasTable
-from pu_spark.engines.reading import Reading
+from pu_spark.core.journal import Journal
+from pu_spark.data.roles import TableSettings
+from pu_spark.engines.choice import engine_and_table
+from pu_spark.job.labelling import label_rows
+from pu_spark.job.sampling import draw_sample
 from pu_spark.methods import METHODS
 
 
@@ -64,7 +67,9 @@ def raw_table(rows=1200, seed=0):
 
 
 def source(frame, task="pu", **keys):
-    return PandasTable(frame, Reading(**{"id": "id", "label": "s"} | keys), task)
+    """A frame as a method sees it, with no checks. Its warnings are in `journal.warnings`."""
+    settings, journal = TableSettings(**{"id": "id", "label": "s"} | keys), Journal()
+    return draw_sample(label_rows(engine_and_table(frame)[1], settings, task, journal.warn), settings, journal)
 
 
 def quick(name):

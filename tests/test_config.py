@@ -3,9 +3,9 @@ import datetime
 import pytest
 
 from pu_spark import InputError
-from pu_spark.config import load_config
-from pu_spark.config_file import parse_date
-from pu_spark.store.locations import without_secrets
+from pu_spark.core.secrets import without_secrets
+from pu_spark.data.config import load_config
+from pu_spark.data.config_file import parse_date
 
 FOUR_KEYS = "input: a.parquet\nid: id\nlabel: s\noutput: out/a\n"
 

@@ -13,7 +13,7 @@ import pytest
 import yaml
 from deltalake import write_deltalake
 
-from pu_spark.config import load_config
+from pu_spark.data.config import load_config
 from pu_spark.demo import synthetic_accounts
 from tests.formats.test_formats import SAMPLES
 from tests.stored import read

@@ -17,7 +17,7 @@ from pu_spark.methods import method_from
 Row = dict[str, Any]
 
 ROOT = Path(__file__).parents[2]
-INTERFACES = ("pandas", "spark", "cli", "submit")
+INTERFACES = ("pandas", "spark", "local", "cli", "submit")
 
 
 def row(work: str, ours: Cost | float, peer: Cost | float, **more: float) -> Row:
@@ -26,9 +26,9 @@ def row(work: str, ours: Cost | float, peer: Cost | float, **more: float) -> Row
     return {"work": work, "seconds": ours, "peer's": peer, "times faster": peer / ours} | more
 
 
-def config_for(table: Path, method: Any, folder: Path) -> Path:
+def config_for(table: Path, method: Any, folder: Path, engine: str = "spark") -> Path:
     keys = keys_for(table, method_from(method).task) | {"input": str(table), "output": str(folder / "out")}
-    (folder / "job.yaml").write_text(json.dumps(keys | {"method": method}))
+    (folder / "job.yaml").write_text(json.dumps(keys | {"method": method, "engine": engine}))
     return folder / "job.yaml"
 
 
@@ -44,9 +44,9 @@ def _peer(table: Path, label: str, kind: str) -> Cost:
 def method_cell(table: Path, method: str, interface: str) -> Row:
     task = method_from(method).task
     with tempfile.TemporaryDirectory() as folder:
-        config = config_for(table, method, Path(folder))
+        config = config_for(table, method, Path(folder), "local" if interface == "local" else "spark")
         submit = ["spark-submit", "--properties-file", ROOT / "conf/spark.conf", ROOT / "jobs/pu_bagging.py", config]
-        jobs = {"cli": ["pu-spark", "run", config], "submit": submit}
+        jobs = {"local": ["pu-spark", "run", config], "cli": ["pu-spark", "run", config], "submit": submit}
         own = jobs.get(interface) or command(f"{interface}_api", table=table, method=method, keys=keys_for(table, task))
         ours = whole_process(*own)
     peer = _peer(table, LABELS[task], "job" if interface in jobs else interface)
@@ -66,7 +66,11 @@ def verb_cells(table: Path) -> Iterator[Row]:
         for verb in ("check", "compare"):
             yield cell(verb, [config], counting)
         yield cell("run", [config], _peer(table, "known", "job"))
-        yield cell("demo", ["--folder", folder / "demo"], _peer(table_of(table.parent, "plain", 1000), "known", "job"))
+        yield cell(
+            "demo",
+            ["--folder", folder / "demo", "--engine", "spark"],
+            _peer(table_of(table.parent, "plain", 1000), "known", "job"),
+        )
         imports = whole_process(*command("imports"))
         yield cell("query", [config, "FROM latest_review_queue", "--out", queue], imports)
         answers = pd.read_csv(queue)

@@ -105,6 +105,16 @@ def small(tables: Path, scale: float) -> Iterator[Row]:
         yield row("1,000-row job / one Delta write", ours, floor)
 
 
+def engines(tables: Path, scale: float) -> Iterator[Row]:
+    table, costs = table_of(tables, "plain", int(200_000 * scale)), {"local": [], "spark": []}
+    for engine in [*costs] * 3:
+        with tempfile.TemporaryDirectory() as name:
+            costs[engine].append(
+                whole_process("pu-spark", "run", config_for(table, DEFAULT_METHOD, Path(name), engine))
+            )
+    yield row("local engine / Spark", min(costs["local"]), min(costs["spark"]))
+
+
 def growth(tables: Path, scale: float) -> Iterator[Row]:
     """The larger table takes 25 GB of disk."""
     costs = []
@@ -126,5 +136,6 @@ def workers(tables: Path, scale: float) -> Iterator[Row]:
 
 
 TARGETS = {
-    each.__name__: each for each in (small, pulearn, cleanlab, scoring, nightly, mllib, methods, workers, growth)
+    each.__name__: each
+    for each in (small, engines, pulearn, cleanlab, scoring, nightly, mllib, methods, workers, growth)
 }

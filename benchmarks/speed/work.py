@@ -18,7 +18,7 @@ PEER_TREES = {"known": 300, "kind": 500}  # as many as pu_spark's defaults
 
 def _session(**settings: str) -> Any:
     """Every Spark peer gets the product's settings."""
-    from pu_spark.engines.session import session
+    from pu_spark.engines.spark.session import session
 
     return session(settings)
 
@@ -132,8 +132,7 @@ def scoring_passes(table: str, methods: dict[str, Any], keys: dict[str, dict], r
     import pandas as pd
     from pyspark.sql import functions as F
 
-    from pu_spark.engines.reading import Reading
-    from pu_spark.fitted import table_of
+    import pu_spark as pu
     from pu_spark.methods import method_from
 
     def nothing(batches: Iterator[tuple[pd.Series, ...]]) -> Iterator[pd.Series]:
@@ -142,10 +141,9 @@ def scoring_passes(table: str, methods: dict[str, Any], keys: dict[str, dict], r
 
     with _session() as spark:
         frame, chosen = spark.read.parquet(table), {name: method_from(each) for name, each in methods.items()}
-        tables = {task: table_of(frame, Reading(**keys[task]), task) for task in keys}
         passes = {"nothing": frame.select("id", F.pandas_udf(nothing, "double")(*frame.columns[:30]))}
         for name, method in chosen.items():
-            passes[name] = tables[method.task].score(method.fit(tables[method.task])[0])
+            passes[name] = pu.fit(frame, method, **keys[method.task]).score(frame)
         _evaluate(passes["nothing"])
         rounds = [{name: timed(_evaluate, each)[0] for name, each in passes.items()} for _ in range(repeats)]
         return pd.DataFrame(rounds).min().to_dict()

@@ -1,9 +1,8 @@
 """What methods and engines know about each other."""
 
-import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Literal, NamedTuple, Protocol, TypeVar, cast
+from typing import Any, ClassVar, Literal, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -14,8 +13,6 @@ from pu_spark.core.settings import Settings
 Result = TypeVar("Result")
 Chosen = TypeVar("Chosen", bound="Method")
 Task = Literal["pu", "noise"]
-
-log = logging.getLogger("pu_spark")
 
 
 class Metric(NamedTuple):
@@ -31,7 +28,7 @@ class Output(NamedTuple):
     """A column that a model gives each row. A float that is NaN, or a class below 0, becomes null."""
 
     name: str
-    kind: Literal["double", "int", "boolean", "class"]
+    kind: Literal["double", "int", "long", "boolean", "class"]
     comment: str
 
 
@@ -48,7 +45,6 @@ class Source(ABC):
     seed: int
     prior: Prior
     classes: list[str]  # by class number
-    warnings: list[str]
 
     @abstractmethod
     def sample(self) -> Batch:
@@ -70,18 +66,9 @@ class Source(ABC):
     def map(self, fit: Callable[[int], Result], tasks: int) -> list[Result]:
         """`fit(0)` to `fit(tasks - 1)`, in parallel."""
 
+    @abstractmethod
     def warn(self, message: str) -> None:
-        if message not in self.warnings:
-            self.warnings.append(message)
-            log.warning(message)
-
-
-class Scorer(Protocol):
-    """The part of a model that an engine needs."""
-
-    outputs: ClassVar[tuple[Output, ...]]
-
-    def score(self, batch: Batch) -> dict[str, np.ndarray]: ...
+        """Tell the user of something that does not stop the fit."""
 
 
 class Model(ABC):

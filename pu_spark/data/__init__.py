@@ -1,1 +1,1 @@
-"""The input of a job: its config, its files and the roles of its columns."""
+"""The config, column roles, labels and files: what a job is given, whichever engine runs it."""

@@ -1,1 +1,1 @@
-"""Tables in pandas and in Spark, behind one interface."""
+"""Two ways to hold and pass over a table, behind one interface. An engine knows no rule of the product."""

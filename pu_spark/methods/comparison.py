@@ -8,7 +8,7 @@ import pandas as pd
 
 from pu_spark.core.contracts import Method, Source
 from pu_spark.core.errors import InputError
-from pu_spark.core.stages import Stages
+from pu_spark.core.journal import Journal
 from pu_spark.estimates.ranking import HeldOut, share_below
 from pu_spark.methods import METHODS
 from pu_spark.methods.pu.base import PUMethod, PUModel, rank_sample
@@ -37,12 +37,14 @@ def _title(method: Method) -> str:
 def compare(source: Source, methods: Sequence[Method]) -> pd.DataFrame:
     """A row for each method, by falling AUC. `*_versus_best` tests its paired difference from the best method."""
     sample = source.fair_sample()
-    stages = Stages()
+    journal = Journal()
     rows = []
     known = sample.labels == 1
     parts: dict[str, list[tuple[np.ndarray, np.ndarray]]] = {"auc": [], "recall_at_5pct": []}
     for method in methods:
-        with stages(title := _title(method), f"Fitting {title}"):
+        method.check(source)
+    for method in methods:
+        with journal.stage(title := _title(method), f"Fitting {title}"):
             model, _ = method.fit(source)
         assert isinstance(model, PUModel)
         scores = np.nan_to_num(np.round(rank_sample(model.ranker, sample).held_out, 11), nan=-np.inf)
@@ -56,7 +58,7 @@ def compare(source: Source, methods: Sequence[Method]) -> pd.DataFrame:
         row: dict[str, object] = {"method": title}
         for name, *figures in (held_out.auc(), held_out.at_budget("5pct", _BUDGET)[0]):
             row |= dict(zip((name, f"{name}_lower", f"{name}_upper"), figures, strict=True))
-        rows.append(row | {"seconds": stages.seconds[title]})
+        rows.append(row | {"seconds": journal.stage_seconds[title]})
     table = pd.DataFrame(rows)
     for name in parts:
         table[f"{name}_versus_best"] = _verdicts(table[name].to_numpy(), parts[name], held_out.trials)

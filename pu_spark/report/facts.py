@@ -14,8 +14,10 @@ Row = dict[str, Any]
 
 class Facts:
     def __init__(self, outputs: Outputs, run: PastRun) -> None:
-        self._outputs, self.run, self.profile = outputs, run, outputs.profile(run)
-        self.is_pu = "scores" in run.table_versions
+        self._outputs = outputs
+        self.run = run
+        self.profile = outputs.profile(run)
+        self.is_pu = run.is_pu
         self.metrics = {row["metric"]: row for row in self.rows("metrics") if row["value"] is not None}
 
     def rows(self, table: str) -> list[Row]:
@@ -30,7 +32,7 @@ class Facts:
     def top(self) -> list[Row]:
         if "review_queue" not in self.run.table_versions:
             return []
-        queue = self._outputs.tables.read(self._outputs.view("review_queue", self.run))
+        queue = self._outputs.store.read(self._outputs.view("review_queue", self.run))
         assert queue is not None
         names = [field.name for field in id_fields(queue.schema)]
         rows = [row for row in queue.sort_by("rank").to_pylist() if row["kind"] == "top"]
@@ -60,15 +62,21 @@ class Facts:
 
     def _of_ranking(self) -> list[str]:
         counts = self.run.row_counts
-        said = [f"{counts['unlabeled']:,} unlabeled rows were ranked by likeness to {counts['labeled']:,} known cases."]
+        fitted = next((run for run in self._outputs.succeeded_runs() if run.run_id == self.run.model_run_id), None)
+        known = f"{fitted.row_counts['labeled']:,} known cases" if fitted else "the known cases"
+        if self.run.model_run_id != self.run.run_id:
+            known += " that a stored model learned from"
+        said = [f"{counts['unlabeled']:,} unlabeled rows were ranked by likeness to {known}."]
         if self.top:
             new = sum(row["is_new"] for row in self.top)
             said.append(f"The top {len(self.top):,} are ready for review, and {new:,} of them are new.")
-        budgets = [percent for percent in (1, 10) if f"recall_at_{percent}pct" in self.metrics]
+        # After verdicts, plain recall also counts the cases that were found, which tonight's list leaves out.
+        family = "remaining_recall" if self.profile["reviewed_rows"] else "recall"
+        budgets = [percent for percent in (1, 10) if f"{family}_at_{percent}pct" in self.metrics]
         if budgets and self.profile["beats_chance"]:
-            recall = self.metrics[f"recall_at_{budgets[0]}pct"]["value"]
+            recall = self.metrics[f"{family}_at_{budgets[0]}pct"]["value"]
             said.append(
-                f"Reviewing the top {budgets[0]}% would find about {recall:.0%} of the cases that the labels miss if "
+                f"Reviewing the top {budgets[0]}% would find about {recall:.0%} of the cases that are still hidden if "
                 "they resemble the known ones, and fewer if they do not."
             )
         if not self.audit:

@@ -13,7 +13,8 @@ from pu_spark.store.whole_files import replacing
 
 
 def _charts(facts: Facts) -> dict[str, str]:
-    drawn, profile = {}, facts.profile
+    drawn = {}
+    profile = facts.profile
     if bins := facts.rows("confidence_histogram"):
         drawn["entropy"] = charts.entropy_window(bins)
     else:
@@ -32,9 +33,16 @@ def render(facts: Facts) -> str:
 
 
 def save_report(outputs: Outputs, run: PastRun, path: Path | None = None) -> Path:
-    """By default beside the tables, or in the working directory where those are not on a local disk."""
-    usual = Path(outputs.folder, "reports", f"{run.run_date}.html") if outputs.folder else None
-    path, page = path or usual or Path(f"report-{run.run_date}.html"), render(Facts(outputs, run))
+    """Write a run's report, by default beside the tables, or in the working directory where those are not local.
+
+    A pruned date keeps the page that it has, which is all that is left of its top suspects.
+    """
+    if path is None:
+        folder = outputs.folder
+        path = Path(folder, "reports", f"{run.run_date}.html") if folder else Path(f"report-{run.run_date}.html")
+        if path.exists() and outputs.is_pruned(run):
+            return path
+    page = render(Facts(outputs, run))
     with replacing(path) as partial:
         partial.write_text(page, encoding="utf-8")
     return path

@@ -11,9 +11,10 @@ from pu_spark.core.contracts import Metric, Model
 from pu_spark.core.draws import uniform
 from pu_spark.core.errors import listing
 from pu_spark.estimates.ranking import HeldOut
-from pu_spark.methods.pu.base import PUModel, rank_sample
+from pu_spark.methods.pu.base import PUModel, Ranking, rank_sample
 from pu_spark.review import drift
 from pu_spark.review.reasons import Swapper, candidates, source_columns, typical_row
+from pu_spark.review.remaining import RemainingRecall
 
 Profile = dict[str, Any]  # plain JSON, kept in `runs`
 
@@ -23,26 +24,49 @@ _HISTOGRAM_BINS = 30
 
 
 def beats_chance(metrics: Sequence[Metric]) -> bool | None:
-    """None where there were no labels to judge by."""
+    """Whether the held-out AUC is clearly above a half. None where there were no labels to judge by."""
     auc = next((metric for metric in metrics if metric.metric == "auc"), None)
     return None if auc is None else bool((auc.lower or 0) > 0.5 and auc.value > 0.52)
+
+
+def chance_finding(metrics: Sequence[Metric]) -> str:
+    """A sentence that says the model is useless, or an empty one if it is not."""
+    if beats_chance(metrics) is not False:
+        return ""
+    _, auc, lower, upper = next(metric for metric in metrics if metric.metric == "auc")
+    return f"The model is no better than chance: its held-out AUC is {auc:.2f} ({lower:.2f} to {upper:.2f})."
 
 
 class Appraisal:
     def __init__(self, model: Model, sample: Batch) -> None:
         rows = np.bincount(sample.labels)
-        self.model, self.sample = model, sample.thinned(_ROWS / len(rows) / np.maximum(rows, 1))
-        self.held_out: HeldOut | None = None
-        if isinstance(model, PUModel):
-            ranking = rank_sample(model.ranker, self.sample)
-            self._scores, self.held_out = ranking.score, HeldOut.of(ranking.held_out, self.sample)
-        else:
-            self._scores = model.score(self.sample)["label_confidence"]
+        self.model = model
+        self.sample = sample.thinned(_ROWS / len(rows) / np.maximum(rows, 1))
+        self._is_pu = isinstance(model, PUModel)
         # The rows that stand for the table at large.
-        self._usual = np.full(len(self.sample), True) if self.held_out is None else self.sample.labels == 0
+        self._usual = self.sample.labels == 0 if self._is_pu else np.full(len(self.sample), True)
+
+    @cached_property
+    def _ranking(self) -> Ranking | None:
+        return rank_sample(self.model.ranker, self.sample) if isinstance(self.model, PUModel) else None
+
+    @cached_property
+    def _scores(self) -> np.ndarray:
+        return self._ranking.score if self._ranking else self.model.score(self.sample)["label_confidence"]
+
+    @cached_property
+    def held_out(self) -> HeldOut | None:
+        return HeldOut.of(self._ranking.held_out, self.sample) if self._ranking else None
+
+    def remaining(self, reviewed: Batch) -> RemainingRecall | None:
+        """The recall that is left among the rows other than these."""
+        if not (isinstance(self.model, PUModel) and self.held_out):
+            return None
+        return RemainingRecall.of(self.held_out, rank_sample(self.model.ranker, reviewed).held_out)
 
     @cached_property
     def columns(self) -> list[str]:
+        """The input columns that may be given as reasons."""
         return candidates(self.sample)
 
     def _shuffled(self, chosen: np.ndarray, purpose: str) -> Batch:
@@ -51,27 +75,29 @@ class Appraisal:
 
     def importance(self) -> list[Metric]:
         """The fall in the known positives' mean rank, or in mean label confidence, when a column is shuffled."""
-        is_pu, donors = self.held_out is not None, self._shuffled(self._usual, "donor")
-        rows = self._shuffled(~self._usual if is_pu else self._usual, "importance")
+        donors = self._shuffled(self._usual, "donor")
+        rows = self._shuffled(~self._usual if self._is_pu else self._usual, "importance")
         if not len(rows) or not len(donors):
             return []
-        output, scale = ("percentile", 100) if is_pu else ("label_confidence", 1)
+        output, scale = ("percentile", 100) if self._is_pu else ("label_confidence", 1)
         swapper = Swapper(lambda batch: self.model.score(batch)[output] / scale, self.columns, donors.features)
         return [Metric(f"importance:{column}", fall) for column, fall in swapper.mean_falls(rows).items()]
 
     def reasons(self, rows: Batch) -> list[list[tuple[str, float]]]:
+        """For each row, up to three columns and how much score each adds over a typical value."""
         typical = typical_row(self.sample.take(self._usual).features)
         return Swapper(lambda batch: self.model.score(batch)["score"], self.columns, typical).reasons(rows)
 
-    def _score_outline(self, edges: list[float] | None = None) -> drift.Outline:
-        return drift.number_outline(self._scores, self.sample.weights, edges)
+    def _score_histogram(self, edges: list[float] | None = None) -> drift.Histogram:
+        return drift.number_histogram(self._scores, self.sample.weights, edges)
 
     def profile(self) -> Profile:
         """What the report draws, and what the next run compares itself with."""
         profile: Profile = {
             "columns": source_columns(self.sample.features.layout),
-            "outlines": drift.column_outlines(self.sample),
-            "score_outline": self._score_outline(),
+            "outlines": drift.column_histograms(self.sample),
+            "score_outline": self._score_histogram(),
+            "reviewed_rows": 0,
         }
         if self.held_out:
             sides = {"known positives": (self.held_out.positive, None), "unlabeled": (self.held_out.unlabeled, None)}
@@ -86,7 +112,7 @@ class Appraisal:
         return profile | {"histogram": {"edges": edges.tolist(), "shares": shares}}
 
     def drift_from(self, earlier: Profile, same_method: bool, warn: Callable[[str], None]) -> list[Metric]:
-        """Scores of two methods are on different scales, and are not compared."""
+        """The drift of each column and, if the method and so its scale are the same, of the score."""
         moved = drift.column_drift(earlier["outlines"], self.sample)
         metrics = [Metric(f"drift:{column}", index) for column, index in moved.items()]
         if large := sorted((name for name in moved if moved[name] > drift.LARGE_DRIFT), key=lambda name: -moved[name]):
@@ -95,7 +121,7 @@ class Appraisal:
             warn(f"The last run also learned from {listing(gone)}.")
         if same_method:
             before = earlier["score_outline"]
-            metrics.append(Metric("score_drift", drift.stability_index(before, self._score_outline(before["bins"]))))
+            metrics.append(Metric("score_drift", drift.stability_index(before, self._score_histogram(before["bins"]))))
             if metrics[-1].value > drift.LARGE_DRIFT:
                 warn(f"The scores have drifted since the last run (PSI {metrics[-1].value:.2f}).")
         return metrics

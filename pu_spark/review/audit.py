@@ -19,8 +19,14 @@ _EVEN_SHARE = 0.25  # of the draws ignore the score, as hidden positives may be 
 _FEWEST_DRAWS = 10  # in a stratum
 
 
+def bands_of(percentiles: np.ndarray) -> np.ndarray:
+    return len(BAND_FLOORS) - np.searchsorted(BAND_FLOORS[::-1], np.nan_to_num(percentiles), "right")
+
+
 @dataclass(frozen=True)
-class Plan:
+class AuditPlan:
+    """How many rows to draw from each stratum."""
+
     strata: np.ndarray  # for each band
     rows: np.ndarray  # for each stratum
     draws: np.ndarray

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from pu_spark.core.batch import Batch, Features, Layout
-from pu_spark.review.drift import column_drift, column_outlines
+from pu_spark.review.drift import column_drift, column_histograms
 
 Score = Callable[[Batch], np.ndarray]
 
@@ -28,8 +28,10 @@ def candidates(sample: Batch) -> list[str]:
     if len(columns) <= _CANDIDATES:
         return columns
     commonest = sample.labels == np.bincount(sample.labels, sample.weights).argmax()
-    gaps = column_drift(column_outlines(sample.take(commonest)), sample.take(~commonest)) if not commonest.all() else {}
-    gaps |= {levels.column: np.inf for levels in sample.features.layout.words}  # an outline sees only common words
+    gaps = (
+        column_drift(column_histograms(sample.take(commonest)), sample.take(~commonest)) if not commonest.all() else {}
+    )
+    gaps |= {levels.column: np.inf for levels in sample.features.layout.words}  # a histogram sees only common words
     return sorted(columns, key=lambda column: -gaps.get(column, 0))[:_CANDIDATES]
 
 

@@ -1,1 +1,1 @@
-"""What is read from and written to storage: inputs, Delta outputs and models."""
+"""What a job keeps: its Delta tables and its model files."""

@@ -3,26 +3,48 @@
 import datetime
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from types import SimpleNamespace
-from typing import Any, Self
+from dataclasses import dataclass, fields
+from typing import Any
 
 import pyarrow as pa
 
 from pu_spark.core.errors import InputError, did_you_mean
-from pu_spark.store import locations
-from pu_spark.store.direct_tables import SCHEMES, DirectTables
-from pu_spark.store.schemas import AUDIT_METRICS, RESULTS, RUN_COLUMNS, SCHEMAS, TABLE_FORMAT, id_fields
-from pu_spark.store.tables import Tables, View
+from pu_spark.core.journal import log
+from pu_spark.data.ids import as_tuples
+from pu_spark.store.delta_store import DeltaStore, View
+from pu_spark.store.schemas import AUDIT_METRICS, PROFILE_FORMAT, RESULTS, TABLE_FORMAT, id_fields
 
 # A rerun replaces its date in these, and `prune` drops old dates from all but `metrics`.
 NIGHTLY = (*RESULTS, "review_queue", "positive_features", "confidence_histogram", "metrics")
 TABLES = (*NIGHTLY, "audits", "verdicts", "models", "runs")
 
+RunKey = tuple[datetime.date, str]  # a run's date and id
 
-class PastRun(SimpleNamespace):
-    """A row of `runs`, without its config and profile, and with `is_newest`."""
+
+@dataclass(frozen=True)
+class PastRun:
+    """The small columns of a row of `runs`."""
+
+    run_date: datetime.date
+    run_id: str
+    method: str
+    input: str
+    model_run_id: str
+    finished_at: datetime.datetime
+    config: str
+    row_counts: dict[str, int]
+    table_versions: dict[str, int]
+    warnings: list[str]
+
+    @property
+    def key(self) -> RunKey:
+        return self.run_date, self.run_id
+
+    @property
+    def is_pu(self) -> bool:
+        return "scores" in self.table_versions
 
 
 def on_date(date: datetime.date) -> str:
@@ -35,37 +57,18 @@ def of_run(date: datetime.date, run_id: str) -> str:
     return f"{on_date(date)} AND run_id = '{run_id}'"
 
 
-def id_tuples(rows: pa.Table) -> list[tuple]:
-    """The ids of a stored table's rows."""
-    return list(zip(*(rows[field.name].to_pylist() for field in id_fields(rows.schema)), strict=True))
+def id_columns(rows: pa.Table) -> pa.Table:
+    """The id columns of a stored table's rows."""
+    return rows.select([field.name for field in id_fields(rows.schema)])
 
 
 class Outputs:
-    """Small tables on a local disk are read and written without Spark."""
+    """Reads a job's tables. `Publication` writes them."""
 
-    def __init__(self, spark: Any, location: str, spark_settings: Mapping[str, str] | None = None) -> None:
-        self.tables: Tables = DirectTables(location, spark_settings)
-        self.folder = locations.local_path(location)
-        if spark is not None:
-            from pu_spark.store.spark_tables import SparkTables
-
-            self.spark_tables = SparkTables(spark, location)
-            if self.spark_tables.in_catalog or locations.is_connect(spark) or not self.folder:
-                self.tables, self.folder = self.spark_tables, None
-        self.location = self.tables.location
-
-    @classmethod
-    @contextmanager
-    def opened(cls, location: str, spark_settings: Mapping[str, str], to_write: bool = False) -> Iterator[Self]:
-        """With Spark only where that is needed: for a catalog, or to write where Spark writes beside us."""
-        is_readable = location.startswith(SCHEMES) and not to_write
-        if is_readable or (locations.local_path(location) and not locations.could_be_catalog_name(location)):
-            yield cls(None, location, spark_settings)
-            return
-        from pu_spark.engines.session import session
-
-        with session(spark_settings) as spark:
-            yield cls(spark, location)
+    def __init__(self, store: DeltaStore) -> None:
+        self.store = store
+        self.location = store.location
+        self.folder = store.folder
 
     def check_writable(self) -> None:
         if not (folder := self.folder):
@@ -82,36 +85,31 @@ class Outputs:
             yield
             return
         import fcntl
-        import logging
 
         os.makedirs(self.folder, exist_ok=True)
         with open(os.path.join(self.folder, ".lock"), "a") as file:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                logging.getLogger("pu_spark").info("Waiting for another process to finish writing %s", self.folder)
+                log.info("Waiting for another process to finish writing %s", self.folder)
                 fcntl.flock(file, fcntl.LOCK_EX)
             yield
 
     def rows(self, view: View, columns: list[str] | None = None) -> list[dict[str, Any]]:
-        found = self.tables.read(view, columns)
+        found = self.store.read(view, columns)
         return [] if found is None else found.to_pylist(maps_as_pydicts="strict")
 
     def succeeded_runs(self) -> list[PastRun]:
         """The newest date first, and within a date the last run first."""
-        if (empty := self.tables.read(View("runs"), most=0)) is None:
+        if (empty := self.store.read(View("runs"), most=0)) is None:
             return []
         if not {"run_id", "status", "format_version"} <= set(empty.column_names):
-            raise InputError(f"pu_spark did not write {self.tables.address('runs')}. Choose another `output`.")
-        columns = [name for name in empty.column_names if name not in ("config", "profile")]
-        runs = [PastRun(**row) for row in self.rows(View("runs"), columns)]
-        if any(run.format_version > TABLE_FORMAT for run in runs):
+            raise InputError(f"pu_spark did not write {self.store.address('runs')}. Choose another `output`.")
+        rows = self.rows(View("runs"), ["status", "format_version", *(field.name for field in fields(PastRun))])
+        if any(row.pop("format_version") > TABLE_FORMAT for row in rows):
             raise InputError(f"A newer release wrote the tables in {self.location}. Upgrade pu_spark.")
-        succeeded = [run for run in runs if run.status == "succeeded"]
-        succeeded.sort(key=lambda run: (run.run_date, run.finished_at), reverse=True)
-        for position, run in enumerate(succeeded):
-            run.is_newest = position == 0
-        return succeeded
+        runs = [PastRun(**row) for row in rows if row.pop("status") == "succeeded"]
+        return sorted(runs, key=lambda run: (run.run_date, run.finished_at), reverse=True)
 
     def last_run(self, date: datetime.date | None = None) -> PastRun:
         """The complete run that stands for a date, or for the newest date."""
@@ -123,38 +121,50 @@ class Outputs:
         raise InputError(f"{self.location} holds no complete run yet. Start with `pu-spark run`.")
 
     def profile(self, run: PastRun) -> dict[str, Any]:
-        return json.loads(self.rows(View("runs", of_run(run.run_date, run.run_id)), ["profile"])[0]["profile"])
+        """A run's profile, upgraded to today's format."""
+        profile = json.loads(self.rows(View("runs", of_run(*run.key)), ["profile"])[0]["profile"])
+        stored_format = profile.get("format", 1)
+        if stored_format > PROFILE_FORMAT:
+            raise InputError(f"A newer release wrote the run of {run.run_date} in {self.location}. Upgrade pu_spark.")
+        if stored_format == 1:
+            profile |= {"engine": "spark", "reviewed_rows": 0}
+        return profile
 
     def view(self, table: str, run: PastRun) -> View:
         """A run's rows. If a rerun replaced them and then died, they are read from the version that it recorded."""
-        own, recorded = of_run(run.run_date, run.run_id), run.table_versions.get(table)
-        now = self.tables.version(table)
+        own = of_run(*run.key)
+        recorded = run.table_versions.get(table)
+        now = self.store.version(table)
 
         def holds(where: str, version: int | None) -> bool:
-            where += f" AND NOT {AUDIT_METRICS}" * (table == "metrics")
-            return bool(self.tables.read(View(table, where, version), ["run_id"], most=1))
+            where += f" AND NOT {AUDIT_METRICS}" if table == "metrics" else ""
+            return bool(self.store.read(View(table, where, version), ["run_id"], most=1))
 
         if recorded in (None, now) or holds(own, now):
             # A date's results are all of one run, so a query need not compare the id in each of their rows.
             return View(table, on_date(run.run_date) if table in RESULTS and recorded is not None else own, now)
         # An older date with no rows at all has been pruned.
-        was_replaced = holds(on_date(run.run_date), now) or (run.is_newest and holds(own, recorded))
+        was_replaced = holds(on_date(run.run_date), now) or (run == self.last_run() and holds(own, recorded))
         return View(table, own, recorded if was_replaced else now)
 
+    def is_pruned(self, run: PastRun) -> bool:
+        results = self.view("scores" if run.is_pu else "label_issues", run)
+        return not self.store.read(results, ["run_id"], most=1)
+
     def id_fields(self, table: str) -> list[pa.Field]:
-        empty = self.tables.read(View(table), most=0)
+        empty = self.store.read(View(table), most=0)
         return [] if empty is None else id_fields(empty.schema)
 
     def verdicts(self) -> pa.Table | None:
         """One row for each id. Two writers at once on a shared store can leave two, and the newer holds."""
-        if not (rows := self.tables.read(View("verdicts"))):
+        if not (rows := self.store.read(View("verdicts"))):
             return None
         rows = rows.sort_by("recorded_at")
-        return rows.take(sorted({ids: position for position, ids in enumerate(id_tuples(rows))}.values()))
+        return rows.take(sorted({ids: position for position, ids in enumerate(as_tuples(id_columns(rows)))}.values()))
 
-    def audit_metrics(self) -> dict[tuple[datetime.date, str], list[dict[str, Any]]]:
+    def audit_metrics(self) -> dict[RunKey, list[dict[str, Any]]]:
         """For each answered audit's date and run, newest first."""
-        by_run: dict[tuple[datetime.date, str], list[dict[str, Any]]] = {}
+        by_run: dict[RunKey, list[dict[str, Any]]] = {}
         for row in self.rows(View("metrics", AUDIT_METRICS)):
             by_run.setdefault((row["run_date"], row["run_id"]), []).append(row)
         return dict(sorted(by_run.items(), reverse=True))
@@ -168,8 +178,3 @@ class Outputs:
             raise InputError(f"{self.location} holds no model of run '{run_id}'. {did_you_mean(run_id, known)}")
         parts = self.rows(View("models", of_run(dates[run_id], run_id)), ["part", "data"])
         return b"".join(part["data"] or b"" for part in sorted(parts, key=lambda part: part["part"]))
-
-
-def reserved_names() -> list[str]:
-    """Columns that stand beside the id in some table."""
-    return [name for table in ("review_queue", "audits", "verdicts") for name, _, _ in SCHEMAS[table] + RUN_COLUMNS]

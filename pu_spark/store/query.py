@@ -10,33 +10,31 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pu_spark.core.errors import InputError, listing
+from pu_spark.data.verdict_files import FORMULA_START
+from pu_spark.store.delta_store import View
 from pu_spark.store.outputs import TABLES, Outputs
-from pu_spark.store.tables import View
 from pu_spark.store.whole_files import replacing
-
-# A spreadsheet would run a cell that begins so, unless an apostrophe comes first.
-FORMULA_START = r"\s*[=+\-@＝＋－＠]|[\t\r]"  # noqa: RUF001
 
 
 def query(outputs: Outputs, statement: str) -> pa.RecordBatchReader:
     """Only the tables that the statement names are opened. A word may also be a column's name, so none is required."""
     words = set(re.findall(r"\w+", statement.casefold()))
-    views = {table: View(table) for table in TABLES if table in words and outputs.tables.version(table) is not None}
+    views = {table: View(table) for table in TABLES if table in words and outputs.store.version(table) is not None}
     if wanted := [table for table in TABLES if f"latest_{table}" in words]:
         run = outputs.last_run()
         for table in wanted:
             if table in (*run.table_versions, "runs"):
                 views[f"latest_{table}"] = outputs.view(table, run)
-            elif table == "verdicts" and outputs.tables.version(table) is not None:
+            elif table == "verdicts" and outputs.store.version(table) is not None:
                 views["latest_verdicts"] = View(table)
     try:
-        rows = outputs.tables.sql(statement, views)
+        rows = outputs.store.sql(statement, views)
         return pa.RecordBatchReader.from_batches(rows.schema, _blaming_the_query(rows))
     except InputError as error:
         if not re.search(r"Table with name|TABLE_OR_VIEW_NOT_FOUND", str(error)):
             raise
         run = outputs.last_run()
-        names = [table for table in TABLES if outputs.tables.version(table) is not None]
+        names = [table for table in TABLES if outputs.store.version(table) is not None]
         names += [f"latest_{table}" for table in (*run.table_versions, "runs")]
         raise InputError(f"{str(error).splitlines()[0]} The tables are {listing(names, 30)}.") from None
 

@@ -11,13 +11,13 @@ def prune(outputs: Outputs, keep_days: int) -> datetime.date:
 
     The small tables that tell the job's history stay whole, and so do the models that a kept date was scored with.
     """
-    tables = outputs.tables
+    store = outputs.store
     outputs.last_run()
     with outputs.locked():
         runs = outputs.succeeded_runs()
         newest = runs[0]
         first = min(newest.run_date, datetime.date.today()) - datetime.timedelta(keep_days - 1)
-        if any(outputs.view(table, newest).version != tables.version(table) for table in newest.table_versions):
+        if any(outputs.view(table, newest).version != store.version(table) for table in newest.table_versions):
             raise InputError(
                 f"A rerun of {newest.run_date} has not finished, and its last complete results are in files that "
                 "pruning could remove. Run that date again first."
@@ -29,8 +29,8 @@ def prune(outputs: Outputs, keep_days: int) -> datetime.date:
         )
         conditions = {table: old for table in NIGHTLY if table != "metrics"} | {"models": old + spared}
         for table in TABLES:
-            if tables.version(table) is not None:
+            if store.version(table) is not None:
                 if table in conditions:
-                    tables.delete(table, conditions[table])
-                tables.compact(table)
+                    store.delete(table, conditions[table])
+                store.compact(table)
     return first

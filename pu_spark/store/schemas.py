@@ -10,6 +10,7 @@ from pu_spark.features.columns import ID_COMMENT
 Fields = list[tuple[str, pa.DataType, str]]  # name, type, comment
 
 TABLE_FORMAT = 1
+PROFILE_FORMAT = 2  # of the JSON in `runs.profile`
 RESULTS = ("scores", "label_issues")  # with a row for each of the input's
 # These stay small, and compact into one file. The others are partitioned by `run_date`.
 UNPARTITIONED = ("runs", "verdicts")
@@ -63,7 +64,10 @@ SCHEMAS: dict[str, Fields] = {
         ("stratum", _INT, "0 for the top rows; audit rows with the same number were drawn from one range of scores"),
         _DRAW_PROBABILITY,
     ],
-    "verdicts": [("verdict", _TEXT, "positive or negative"), ("recorded_at", _TIME, "When this verdict was stored")],
+    "verdicts": [
+        ("verdict", _TEXT, "positive, negative, unsure or withdrawn"),
+        ("recorded_at", _TIME, "When this verdict was stored"),
+    ],
     "models": [
         ("method", _TEXT, "The method that was fitted"),
         ("format_version", _INT, "Version of the model format"),
@@ -85,11 +89,16 @@ SCHEMAS: dict[str, Fields] = {
         ("stage_seconds", pa.map_(_TEXT, _DOUBLE), "Time taken by each stage"),
         ("warnings", pa.list_(_TEXT), "What the run warned of"),
         ("error", _TEXT, "Why the run failed; null when it succeeded"),
-        ("profile", _TEXT, "JSON for the report and for the next run's drift check; its layout may change"),
+        ("profile", _TEXT, "JSON for the report and for the next run's drift check, with its own `format`"),
         ("table_versions", pa.map_(_TEXT, _LONG), "The Delta version that the run committed to each table"),
         ("format_version", _INT, "Version of the layout of these tables"),
     ],
 }
+
+# These stand beside the id in some table, so no id may have their names.
+RESERVED_NAMES = [
+    name for table in ("review_queue", "audits", "verdicts") for name, _, _ in SCHEMAS[table] + RUN_COLUMNS
+]
 
 
 def commented(name: str, type_: pa.DataType, comment: str) -> pa.Field:
@@ -97,8 +106,7 @@ def commented(name: str, type_: pa.DataType, comment: str) -> pa.Field:
 
 
 def schema_of(table: str, ids: Iterable[pa.Field] = ()) -> pa.Schema:
-    own = [commented(*field) for field in SCHEMAS[table] + RUN_COLUMNS]
-    return pa.schema([*(commented(field.name, field.type, ID_COMMENT) for field in ids), *own])
+    return results_schema(ids, SCHEMAS[table])
 
 
 def id_fields(schema: pa.Schema) -> list[pa.Field]:
@@ -106,6 +114,17 @@ def id_fields(schema: pa.Schema) -> list[pa.Field]:
     return [field for field in schema if (field.metadata or {}).get(b"comment") == ID_COMMENT.encode()]
 
 
-def table_properties(columns: Iterable[str]) -> dict[str, str]:
-    """Delta takes some characters in a column's name only with column mapping."""
-    return {"delta.columnMapping.mode": "name"} if re.search(r"[ ,;{}()\n\t=]", "".join(columns)) else {}
+def results_schema(ids: Iterable[pa.Field], outputs: Fields) -> pa.Schema:
+    """The schema of a table with these id columns and these others."""
+    own = [commented(*field) for field in outputs + RUN_COLUMNS]
+    return pa.schema([*(commented(field.name, field.type, ID_COMMENT) for field in ids), *own])
+
+
+def table_properties(table: str, schema: pa.Schema) -> dict[str, str]:
+    """The Delta properties that a new table gets."""
+    properties = {}
+    if re.search(r"[ ,;{}()\n\t=]", "".join(schema.names)):  # Delta takes these only with column mapping
+        properties["delta.columnMapping.mode"] = "name"
+    if table in RESULTS:  # every file spans the whole range of the other columns, so their statistics skip nothing
+        properties["delta.dataSkippingNumIndexedCols"] = str(len(id_fields(schema)))
+    return properties

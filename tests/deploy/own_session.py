@@ -12,7 +12,7 @@ import yaml
 from pyspark.sql import SparkSession
 
 import pu_spark as pu
-from pu_spark.engines.session import delta_package
+from pu_spark.engines.spark.session import delta_package
 
 DELTA = {
     "spark.jars.packages": delta_package(),

@@ -12,8 +12,9 @@ import sys
 import threading
 from pathlib import Path
 
-from pu_spark import cli
 from pu_spark.core.stages import Stages
+
+from pu_spark import cli
 from pu_spark.engines import udfs
 from pu_spark.store.publication import Publication
 

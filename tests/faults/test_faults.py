@@ -12,10 +12,10 @@ from contextlib import contextmanager
 import pyarrow as pa
 import pytest
 from deltalake import DeltaTable, write_deltalake
-
-import pu_spark as pu
 from pu_spark.fitted import Fit
 from pu_spark.pipeline.publishing import Publisher
+
+import pu_spark as pu
 from pu_spark.store.publication import Publication
 from tests.faults.conftest import FRAME, NIGHT
 from tests.stored import read

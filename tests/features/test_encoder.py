@@ -15,7 +15,7 @@ from tests.tables import blobs, raw_table, source
 
 def numbers_of(**columns):
     table = source(pd.DataFrame(columns).assign(id=lambda frame: frame.index, s=0))
-    batch = table.sample().take(np.searchsorted(table.sample().keys, table._keys))
+    batch = table.labelled.table.collect(table.selection, np.full((2, 1), 2**63 - 1)).batch(table.encoder)
     return {
         part: values.tolist()
         for (_, part), values in zip(batch.features.layout.numbers, batch.features.numbers, strict=True)
@@ -84,7 +84,7 @@ def test_a_column_of_unique_strings_is_left_out_with_a_warning():
     frame, _ = blobs(500)
     table = source(frame.assign(email=[f"{n}@example.com" for n in frame.id]))
     assert [column.name for column in table.encoder.columns] == list("abcd")
-    assert "'email'" in table.warnings[0]
+    assert "'email'" in table.journal.warnings[0]
 
 
 def test_arrow_lists_are_read_past_the_first_batch_and_empty_lists_have_no_type():

@@ -9,14 +9,14 @@ from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
+from pu_spark.pipeline.verdicts import record_verdicts
+from pu_spark.store.text_files import FileOptions
 
 import pu_spark as pu
 from pu_spark.demo import synthetic_accounts
-from pu_spark.engines.session import session
-from pu_spark.pipeline.verdicts import record_verdicts
+from pu_spark.engines.spark.session import session
 from pu_spark.store.outputs import Outputs
 from pu_spark.store.schemas import TABLE_FORMAT
-from pu_spark.store.text_files import FileOptions
 from tests.stored import read
 
 KEYS = {"id": "account_id", "label": "confirmed_fraud", "text": "last_message"}

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pu_spark.review.drift import LARGE_DRIFT, column_drift, column_outlines
+from pu_spark.review.drift import LARGE_DRIFT, column_drift, column_histograms
 from tests.tables import raw_table, source
 
 
 def drift(before, after, **keys):
-    outlines = json.loads(json.dumps(column_outlines(source(before, **keys).sample()), allow_nan=False))
-    return column_drift(outlines, source(after, **keys).sample())
+    histograms = json.loads(json.dumps(column_histograms(source(before, **keys).sample()), allow_nan=False))
+    return column_drift(histograms, source(after, **keys).sample())
 
 
 def test_the_index_is_the_textbook_one():

@@ -8,12 +8,12 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from chispa import assert_df_equality
+from pu_spark.engines.reading import Reading
+from pu_spark.fitted import table_of
 from pyspark.ml.linalg import Vectors
 from pyspark.sql import functions as F
 
 import pu_spark as pu
-from pu_spark.engines.reading import Reading
-from pu_spark.fitted import table_of
 from pu_spark.methods import METHODS
 from tests.tables import blobs, quick, raw_table
 

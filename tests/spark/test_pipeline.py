@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pandas as pd
 import pytest
 from deltalake import DeltaTable, write_deltalake
+from pu_spark.store.inputs import first_line
 from pyspark.errors import PythonException
 
 import pu_spark as pu
-from pu_spark.store.inputs import first_line
 from pu_spark.store.publication import Publication
 from tests import stored
 from tests.tables import blobs

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from pu_spark.engines.session import _LAUNCH_DEFAULTS
+from pu_spark.engines.spark.session import _LAUNCH_DEFAULTS
 from tests.conftest import QUICK_JVM
 from tests.test_cli import ROOT
 
@@ -13,7 +13,7 @@ pytestmark = pytest.mark.spark
 SCRIPT = """
 from pyspark import SparkContext
 import pu_spark as pu
-from pu_spark.engines.session import session
+from pu_spark.engines.spark.session import session
 
 try:
     with session({settings}) as spark:

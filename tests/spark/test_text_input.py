@@ -3,12 +3,12 @@ import datetime as dt
 import numpy as np
 import pandas as pd
 import pytest
+from pu_spark.engines.reading import Reading
+from pu_spark.store.text_files import on_spark
 
 import pu_spark as pu
 from pu_spark.core.errors import InputError
-from pu_spark.engines.reading import Reading
 from pu_spark.store import id_lists, inputs, locations
-from pu_spark.store.text_files import on_spark
 
 pytestmark = pytest.mark.spark
 

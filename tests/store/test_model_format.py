@@ -20,7 +20,7 @@ class HomeMade(LogisticRegression):
 
 @functools.cache
 def stored():
-    return model_format.dumps(pu.fit(blobs(300)[0], pu.PUBagging(trees=5), id="id", label="s")._fit)
+    return model_format.dumps(pu.fit(blobs(300)[0], pu.PUBagging(trees=5), id="id", label="s")._trained)
 
 
 @given(st.floats(0, 1, exclude_max=True), st.booleans())

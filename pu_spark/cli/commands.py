@@ -1,0 +1,242 @@
+"""The commands of `pu-spark`. Each imports only what it needs, so that those which fit nothing start fast."""
+
+import re
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pu_spark.cli import terminal
+from pu_spark.core.errors import InputError
+from pu_spark.core.secrets import without_secrets
+from pu_spark.data.config_file import mapping_at, parse_date, parse_yaml, read_keys, spark_settings, with_numbers
+
+if TYPE_CHECKING:
+    from pu_spark.store.outputs import Outputs
+
+app = typer.Typer(
+    help="Rank hidden positives and find wrong labels, into Delta tables.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+ConfigPath = Annotated[Path, typer.Argument(metavar="CONFIG", help="The job's YAML file.", show_default=False)]
+Date = Annotated[
+    str | None, typer.Option(metavar="YYYY-MM-DD", help="The night that the run stands for. Default: today.")
+]
+Changes = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a config key, such as method.trees=100.")
+]
+StoredModel = Annotated[
+    str | None, typer.Option(metavar="RUN_ID", help="Score with that run's model, or the `latest`, and fit nothing.")
+]
+Replace = Annotated[bool, typer.Option("--replace", help="Take over an output, or a date, that was written otherwise.")]
+Force = Annotated[
+    bool, typer.Option("--force", help="Publish though rows or labels were lost, or the model is useless.")
+]
+
+
+@app.command()
+def demo(
+    folder: Annotated[Path, typer.Option(help="Where the table and the results go.")] = Path("pu-spark-demo"),
+    engine: Annotated[str, typer.Option(help="auto, local or spark.")] = "auto",
+) -> None:
+    """Run the nightly job on a small synthetic table, and show the top suspects."""
+    from pu_spark.cli.demo import run_demo
+
+    run_demo(folder, engine)
+
+
+@app.command()
+def init(
+    table: Annotated[str, typer.Argument(metavar="INPUT", help="A path or a catalog table.", show_default=False)],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where the config goes.")] = Path("job.yaml"),
+    changes: Changes = None,
+) -> None:
+    """Look at a table, and write a commented config for it."""
+    from pu_spark.cli.init import write_config
+
+    for line in write_config(table, out, changes or []).splitlines():
+        terminal.console().print("spark: ***" if line.startswith("spark:") else without_secrets(line))
+    terminal.console().print(f"Wrote {out}. Check the guesses, then: pu-spark check {out}")
+
+
+@app.command()
+def check(
+    config: ConfigPath,
+    date: Date = None,
+    model: StoredModel = None,
+    changes: Changes = None,
+    replace: Replace = False,
+    force: Force = False,
+) -> None:
+    """Validate the config, the input and the environment. Writes nothing."""
+    from pu_spark.data.config import load_config
+    from pu_spark.job.night import Options
+    from pu_spark.job.run import check_job
+
+    with terminal.progress():
+        night, sampled = check_job(load_config(config, changes or []), parse_date(date), Options(model, replace, force))
+    labelled = sampled.labelled
+    classes = ", ".join(f"{rows:,} {name}" for name, rows in zip(labelled.classes, labelled.class_rows, strict=True))
+    terminal.console().print(
+        f"{config} is ready to run {night.method_name} with the {night.engine.name} engine on {labelled.rows:,} rows: "
+        f"{classes}."
+    )
+    terminal.print_table(["column", "read as"], [(column.name, column.kind) for column in sampled.encoder.columns])
+
+
+def _stop(*_: object) -> None:
+    """Unwind the run when a scheduler asks it to stop, so that it is recorded as failed."""
+    raise SystemExit("Stopped by SIGTERM.")
+
+
+@app.command()
+def run(
+    context: typer.Context,
+    config: ConfigPath,
+    date: Date = None,
+    model: StoredModel = None,
+    changes: Changes = None,
+    replace: Replace = False,
+    force: Force = False,
+) -> None:
+    """Fit, score every row, and write the Delta tables and the report."""
+    from pu_spark.data.config import load_config
+    from pu_spark.job.night import Options
+    from pu_spark.job.run import run_job
+
+    submitted_method = context.obj
+    loaded = load_config(config, changes or [], submitted_method)
+    if submitted_method and loaded.engine == "auto":
+        loaded = loaded.model_copy(update={"engine": "spark"})
+    signal.signal(signal.SIGTERM, _stop)
+    with terminal.progress():
+        result = run_job(loaded, parse_date(date), Options(model, replace, force))
+    terminal.print_summary(result)
+
+
+@contextmanager
+def _outputs(config: Path, changes: list[str] | None, to_write: bool = False) -> Iterator["Outputs"]:
+    """A job's tables. Only the keys that say where they are get read, so that no method is loaded."""
+    from pu_spark.engines.choice import opened_store
+    from pu_spark.store.outputs import Outputs
+
+    keys = read_keys(config, changes or [])
+    if not isinstance(keys.get("output"), str):
+        raise InputError(f"{config} needs `output`, a folder or a catalog schema.")
+    with opened_store(keys["output"], spark_settings(keys.get("spark", {})), to_write) as store:
+        yield Outputs(store)
+
+
+@app.command()
+def query(
+    config: ConfigPath,
+    sql: Annotated[str, typer.Argument(metavar="SQL", help="A query, or a .sql file.", show_default=False)],
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Export to a .csv or .parquet file.")] = None,
+    limit: Annotated[int, typer.Option(min=1, help="Most rows to print. An export has them all.")] = 500,
+    changes: Changes = None,
+) -> None:
+    """Run SQL over the output tables. latest_scores, latest_review_queue and so on show the newest complete run."""
+    from pu_spark.store import query
+
+    if re.fullmatch(r"[^\n]*\.sql", sql):
+        if not Path(sql).is_file():
+            raise InputError(f"There is no file {sql}.")
+        sql = Path(sql).read_text(encoding="utf-8-sig")
+    with _outputs(config, changes) as outputs:
+        rows = query.query(outputs, sql)
+        if out:
+            terminal.console().print(f"Wrote {query.export(rows, out):,} rows to {out}")
+        else:
+            terminal.print_rows(rows.schema.names, query.as_tuples(rows), limit)
+
+
+@app.command()
+def verdicts(
+    config: ConfigPath,
+    file: Annotated[str, typer.Argument(help="The id, and `verdict`: positive, negative, unsure or withdrawn.")],
+    changes: Changes = None,
+) -> None:
+    """Store investigators' answers, and count the hidden positives. A later file corrects an earlier one."""
+    from pu_spark.data.text import TextOptions
+    from pu_spark.job.verdicts import record_verdicts
+    from pu_spark.report.page import save_report
+
+    with terminal.progress(), _outputs(config, changes, to_write=True) as outputs:
+        recorded = record_verdicts(outputs, file, TextOptions(**mapping_at(read_keys(config, changes or []), "csv")))
+        terminal.print_recorded(recorded)
+        complete = {run.run_date for run in outputs.succeeded_runs()} if outputs.folder else set()
+        audited = {date for date, _ in recorded.findings} & complete
+        for date in sorted(audited and audited | {max(complete)}):
+            terminal.console().print(f"Report: {save_report(outputs, outputs.last_run(date))}")
+
+
+@app.command()
+def report(
+    config: ConfigPath,
+    date: Annotated[str | None, typer.Option(metavar="YYYY-MM-DD", help="Default: the newest complete date.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: OUTPUT/reports/DATE.html.")] = None,
+    changes: Changes = None,
+) -> None:
+    """Write a run's report, as one HTML file, and print its path."""
+    from pu_spark.report.page import save_report
+
+    wanted = parse_date(date) if date else None
+    with _outputs(config, changes) as outputs:
+        print(save_report(outputs, outputs.last_run(wanted), out))
+
+
+@app.command()
+def prune(
+    config: ConfigPath,
+    keep_days: Annotated[int, typer.Option(min=1, max=100_000, help="Dates to keep, up to the newest complete one.")],
+    changes: Changes = None,
+) -> None:
+    """Drop old dates' scores, queues and models, and compact small files. Runs, metrics and verdicts stay."""
+    from pu_spark.store import retention
+
+    with terminal.progress(), _outputs(config, changes, to_write=True) as outputs:
+        print(f"Results from {retention.prune(outputs, keep_days)} on are kept.")
+
+
+@app.command()
+def compare(
+    config: ConfigPath,
+    methods: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[METHOD]...", help="A name, or YAML such as '{name: spy, learner: svm}'."),
+    ] = None,
+    date: Date = None,
+    changes: Changes = None,
+) -> None:
+    """Put PU methods side by side on the same held-out positives. Writes nothing."""
+    from pu_spark.data.config import load_config
+    from pu_spark.job.run import compare_methods
+    from pu_spark.methods import method_from
+
+    chosen = [method_from(with_numbers(parse_yaml(method, f"The method {method}"))) for method in methods or []]
+    with terminal.progress():
+        table = compare_methods(load_config(config, changes or []), parse_date(date), chosen)
+    terminal.print_comparison(table)
+
+
+@app.command()
+def methods(name: Annotated[str | None, typer.Argument(help="Show this method alone.")] = None) -> None:
+    """List every method with its parameters."""
+    from pu_spark.methods import METHODS, method_from
+
+    out = terminal.console()
+    for method in [method_from(each) for each in ([name] if name else METHODS)]:
+        out.print(method.name, style="bold")
+        out.print("  " + " ".join((type(method).__doc__ or "").split("\n\n")[0].split()))
+        defaults = method.describe()
+        for parameter, field in type(method).model_fields.items():
+            setting = f"{parameter}: {'null' if defaults[parameter] is None else defaults[parameter]}"
+            out.print(f"    {setting:<30} {' '.join((field.description or '').split())}")
+        out.print()

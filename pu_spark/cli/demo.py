@@ -1,0 +1,64 @@
+"""Runs the nightly job on the synthetic accounts, and shows what it found."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import yaml
+
+from pu_spark.cli import terminal
+from pu_spark.core.errors import InputError
+from pu_spark.data.config import load_config
+from pu_spark.data.config_file import parse_date
+from pu_spark.demo import synthetic_accounts
+from pu_spark.job.night import Options
+from pu_spark.job.run import run_job
+from pu_spark.store.direct_store import DirectStore
+from pu_spark.store.outputs import Outputs
+from pu_spark.store.query import flat_text
+
+_SHOWN = 10
+_MARK = "# Written by `pu-spark demo`. The accounts are synthetic.\n"
+
+
+def write_demo(folder: Path, accounts: pd.DataFrame) -> Path:
+    """Write the table, without the truth, and a config for it."""
+    config = folder / "config.yaml"
+    is_ours = config.is_file() and config.read_text(errors="replace").startswith(_MARK)
+    if folder.exists() and not is_ours and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} holds files that the demo did not write. Choose another place with --folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    keys = {
+        "input": str(folder / "accounts.parquet"),
+        "id": "account_id",
+        "label": "confirmed_fraud",
+        "text": ["last_message"],
+        "output": str(folder / "out"),
+    }
+    config.write_text(_MARK + yaml.safe_dump(keys, sort_keys=False))
+    accounts.drop(columns="truly_fraud").to_parquet(keys["input"], index=False)
+    return config
+
+
+def run_demo(folder: Path, engine: str) -> None:
+    accounts = synthetic_accounts()
+    config = write_demo(folder, accounts)
+    with terminal.progress():
+        result = run_job(load_config(config, [f"engine={engine}"]), parse_date(None), Options(replace=True))
+    terminal.print_summary(result)
+    outputs = Outputs(DirectStore(result.output))
+    queue = pd.DataFrame(outputs.rows(outputs.view("review_queue", outputs.last_run(result.run_date))))
+    queue = queue.merge(accounts[["account_id", "truly_fraud"]]).sort_values("rank")
+    verdicts = queue.assign(verdict=np.where(queue.truly_fraud, "positive", "negative"))
+    verdicts[["account_id", "verdict"]].to_csv(folder / "verdicts.csv", index=False)
+    top = queue[queue.kind == "top"]
+    out = terminal.console()
+    out.print("\nTop suspects among the unlabeled accounts", style="bold")
+    shown = top.assign(reasons=top.reasons.map(flat_text))[["account_id", "score", "truly_fraud", "reasons"]]
+    terminal.print_table(list(shown), shown.head(_SHOWN).itertuples(index=False))
+    base_rate = accounts.truly_fraud[~accounts.confirmed_fraud].mean()
+    out.print(
+        f"\nThe accounts are synthetic, so the truth is known: {top.truly_fraud.sum()} of the top 100 are hidden "
+        f"fraud, against {100 * base_rate:.0f} in 100 at random.\nTo count the hidden fraud from the true answers to "
+        f"this queue: pu-spark verdicts {config} {folder / 'verdicts.csv'}"
+    )

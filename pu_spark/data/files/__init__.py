@@ -1,0 +1,1 @@
+"""Finds the files of a table, and reconciles their columns."""

@@ -1,0 +1,67 @@
+"""Label values to class numbers. Engines hand over each distinct value as text, or None for null."""
+
+from collections.abc import Collection
+
+from pu_spark.core.batch import NO_LABEL
+from pu_spark.core.errors import InputError, listing
+from pu_spark.forest.trees import MAX_CLASSES
+
+PU_CLASSES = ["unlabeled", "positive"]
+MAX_LABEL_VALUES = 10_000
+_POSITIVE = {"1", "true", "yes"}
+_UNLABELED = {"0", "-1", "false", "no", ""}
+_CLEARED = {"negative", "cleared", "clean", "ok", "legit", "legitimate", "genuine", "not fraud", "false positive"}
+
+
+def _plain_number(text: str) -> str:
+    """One spelling for 1, 1.0 and 1.00, which engines and column types write differently."""
+    if text.lstrip("-").isdigit():
+        return text
+    try:
+        return repr(float(text) + 0.0).removesuffix(".0")
+    except ValueError:
+        return text
+
+
+def _loosely(text: str | None) -> str:
+    return _plain_number((text or "").strip().casefold())
+
+
+def looks_like_pu_labels(values: Collection[str | None]) -> bool:
+    return all(_loosely(value) in _POSITIVE | _UNLABELED for value in values)
+
+
+def looks_like_outcomes(values: Collection[str | None]) -> bool:
+    """Whether a column's distinct values seem to tell positives from other rows, as 1/0 or fraud/cleared do."""
+    words = {_loosely(value).replace("_", " ") for value in values}
+    is_flag = words <= _POSITIVE | _UNLABELED and words & _POSITIVE and words & _UNLABELED
+    return bool(is_flag or words & _CLEARED or words - {""} == {"y", "n"})
+
+
+def pu_numbers(values: Collection[str | None], column: str | None, positive_label: str | None) -> dict[str | None, int]:
+    """1 for the values that mean positive, and 0 for the rest."""
+    if positive_label is not None:
+        # A column of yes and no is often stored as booleans, so the words for each stand for one another.
+        wanted = _loosely(positive_label)
+        spellings = next((words for words in ({"true", "yes"}, {"false", "no"}) if wanted in words), {wanted})
+        return {value: int(value is not None and _loosely(value) in spellings) for value in values}
+    if unknown := sorted(str(value) for value in values if not looks_like_pu_labels([value])):
+        raise InputError(
+            f"Column '{column}' holds {listing(unknown)}, but labels must be 1/0, 1/-1, 1/null, true/false or "
+            "yes/no. Set `positive_label` to the value that means positive."
+        )
+    return {value: int(_loosely(value) in _POSITIVE) for value in values}
+
+
+def class_numbers(
+    values: Collection[str | None], column: str | None, numeric: bool, classes: list[str] | None
+) -> tuple[dict[str | None, int], list[str]]:
+    """Each value's class number, and the classes: those given, or else those found."""
+    names = {value: _plain_number(value) if numeric else value for value in values if value and value.strip()}
+    found = sorted(set(names.values()))
+    if classes is None and len(found) > MAX_CLASSES:
+        raise InputError(f"Column '{column}' holds {len(found):,} classes, and the limit is {MAX_CLASSES}.")
+    classes = found if classes is None else classes
+    if unknown := [name for name in found if name not in classes]:
+        raise InputError(f"Column '{column}' holds {listing(unknown)}, which the model was not fitted on. Fit again.")
+    return {value: classes.index(names[value]) if value in names else NO_LABEL for value in values}, classes

@@ -1,0 +1,130 @@
+"""Which columns of a table are ids, labels and features."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+import pyarrow as pa
+from pydantic import BeforeValidator, Field, model_validator
+
+from pu_spark.core.errors import InputError
+from pu_spark.core.settings import Settings
+from pu_spark.core.storable import storable
+from pu_spark.data.schema import Schema, is_list, kind_of
+from pu_spark.features.columns import MAX_FEATURES, Column
+from pu_spark.features.encoder import Encoder
+
+
+def _as_names(value: Any) -> Any:
+    names = value if isinstance(value, list | tuple | set) else [] if value is None else [value]
+    return [str(name) if isinstance(name, int) else name for name in names]
+
+
+Names = Annotated[list[str], BeforeValidator(_as_names)]
+
+
+class TableSettings(Settings):
+    """The config keys that say how to read a table and sample it."""
+
+    id: Names = Field(min_length=1)
+    label: str | None = None
+    positive_label: str | bool | int | float | None = None
+    features: Names = Field(default_factory=list)
+    exclude: Names = Field(default_factory=list)
+    text: Names = Field(default_factory=list)
+    group: Names = Field(default_factory=list)
+    trusted_columns: Names = Field(default_factory=list)
+    prior: Annotated[float, Field(gt=0, lt=1)] | Literal["best_bin", "elkan_noto"] | None = None
+    unlabeled_prior: float | None = Field(None, gt=0, lt=1)
+    seed: int = 0
+    sample_rows: int | None = Field(None, ge=100, le=10_000_000)
+
+    @model_validator(mode="after")
+    def _one_prior(self) -> Self:
+        if self.prior is not None and self.unlabeled_prior is not None:
+            raise InputError(
+                "Give `prior`, a share of all rows, or `unlabeled_prior`, a share of the unlabeled; not both."
+            )
+        return self
+
+
+@storable("roles")
+class Roles:
+    """The columns that are not features. A model keeps these, so that it reads later tables in the same way."""
+
+    ids: list[str]
+    label: str | None
+    positive_label: str | None
+    groups: list[str]
+    seed: int
+
+    @classmethod
+    def of(cls, settings: TableSettings, schema: Schema) -> Self:
+        ids = list(dict.fromkeys(schema.scalar(name, "id").name for name in settings.id))
+        label = None if settings.label is None else schema.scalar(settings.label, "label").name
+        if label in ids:
+            raise InputError(f"Column '{label}' cannot be both the id and the label.")
+        positive_label = None if settings.positive_label is None else str(settings.positive_label)
+        groups = [schema.scalar(name, "group").name for name in settings.group]
+        return cls(ids, label, positive_label, groups, settings.seed)
+
+
+def feature_columns(settings: TableSettings, roles: Roles, schema: Schema) -> list[Column]:
+    """The features to learn from, in order of name, so that the order of a table's columns changes nothing."""
+    text = {schema[name].name for name in settings.text}
+    excluded = {schema[name].name for name in settings.exclude}
+    names = {schema[name].name for name in settings.features}
+    if roles.label in names | text:
+        raise InputError(f"Column '{roles.label}' is the label, so it cannot be a feature.")
+    if not names:
+        names = {field.name for field in schema.fields if field.name and not field.is_index}
+        names -= {*roles.ids, *roles.groups, roles.label}
+    columns = []
+    for name in sorted((names | text) - excluded, key=lambda name: (name.casefold(), name)):
+        field = schema[name]
+        if field.kind is None:
+            raise InputError(
+                f"Column '{name}' is of type {field.type_name}, which cannot be a feature. "
+                "List it under `exclude`, or turn it into plain columns first."
+            )
+        if name in text and field.kind != "category" and not field.is_empty:
+            raise InputError(f"Column '{name}' is listed under `text`, but is of type {field.type_name}.")
+        columns.append(Column(name, "text" if name in text else field.kind))
+    if not columns:
+        raise InputError(f"{schema.table} has no feature columns besides the id, the label and those excluded.")
+    check_width(len(columns), schema.table)
+    return columns
+
+
+def fitted_columns(encoder: Encoder, schema: Schema) -> list[Column]:
+    """A fitted model's features under this table's spelling. Each is read as the kind that it was in fitting."""
+    # A `category` of whole numbers comes back from most storage as plain numbers.
+    number_codes = {
+        levels.column
+        for levels in encoder.layout.categories
+        if all(re.fullmatch(r"0|-?[1-9]\d*", value) for value in levels.values)
+    }
+    for column in encoder.columns:
+        is_coded = column.name in number_codes and kind_of(schema[column.name].type) == "number"
+        if not is_coded:
+            check_kind(column, schema)
+    return [Column(schema[column.name].name, column.kind) for column in encoder.columns]
+
+
+def check_kind(column: Column, schema: Schema) -> None:
+    """Refuse a table whose column cannot be read as this feature."""
+    field = schema[column.name]
+    expected = "category" if column.kind == "text" else column.kind
+    is_untyped_list = is_list(field.type) and field.type.value_type == pa.null() and expected in ("vector", "tags")
+    if expected not in (field.kind, kind_of(field.type)) and not (field.is_empty or is_untyped_list):
+        raise InputError(
+            f"Column '{field.name}' is of type {field.type_name} in {schema.table}, but it is a {column.kind} column "
+            "in the rows that the model learns from. Cast it to match."
+        )
+
+
+def check_width(features: int, table: str) -> None:
+    if features > MAX_FEATURES:
+        raise InputError(
+            f"{table} has {features:,} features, counting each position of an array, and the limit is "
+            f"{MAX_FEATURES:,}. Choose some with `features` or `exclude`."
+        )

@@ -1,0 +1,195 @@
+"""A table in memory, as Arrow arrays. Parallel work runs in threads, as the kernels release the GIL."""
+
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numba import config as numba_config
+from threadpoolctl import ThreadpoolController
+
+from pu_spark.core.contracts import Output, Result
+from pu_spark.data.arrow_values import plain_values, standardised, value_sizes
+from pu_spark.data.ids import hash_keys, id_text, id_texts, spelled
+from pu_spark.data.roles import Roles
+from pu_spark.data.rows import Rows
+from pu_spark.data.schema import Field, Schema, standard_type
+from pu_spark.engines.interface import Found, Scorer, Selection, Size, Stratum, Table, repeated_keys
+
+_BATCH_ROWS = 16_384
+
+
+class _Keys(NamedTuple):
+    texts: pa.Table  # the `id_texts`
+    keys: np.ndarray
+    groups: np.ndarray
+
+
+class LocalTable(Table):
+    def __init__(self, schema: Schema, arrays: Iterable[pa.Array]) -> None:
+        """`arrays` are standardised, and in the order of the schema."""
+        self.schema = schema
+        self.arrays = dict(zip(schema.names, arrays, strict=True))
+        self._rows = len(next(iter(self.arrays.values()), []))
+        self._hashed: dict[str, _Keys] = {}
+
+    @classmethod
+    def of(cls, rows: pa.Table, name: str, fields: Sequence[Field] | None = None) -> Self:
+        """`fields` describe the columns, where more is known of them than their types."""
+        if fields is None:
+            pairs = zip(rows.column_names, rows.columns, strict=True)
+            fields = [Field(own, standard_type(each.type), each.null_count == len(each)) for own, each in pairs]
+        return cls(Schema(name, fields), map(standardised, rows.columns))
+
+    def _keys(self, roles: Roles) -> _Keys:
+        recipe = repr((roles.ids, roles.groups, roles.seed))
+        if recipe not in self._hashed:
+            texts = id_texts(pa.table({name: self.arrays[name] for name in roles.ids}))
+            keys = groups = hash_keys([column.combine_chunks() for column in texts.columns], roles.seed)
+            if roles.groups:
+                names = [id_text(self.arrays[name]) for name in roles.groups]
+                is_blank = [pc.binary_length(column).fill_null(0).to_numpy() == 0 for column in names]
+                groups = np.where(np.any(is_blank, axis=0), keys, hash_keys(names, roles.seed))
+            self._hashed[recipe] = _Keys(texts, keys, groups)
+        return self._hashed[recipe]
+
+    def _label_values(self, roles: Roles) -> tuple[np.ndarray, list[str | None]]:
+        """Each row's position in a list of the distinct label values, and that list."""
+        if roles.label is None:
+            return np.zeros(self._rows, np.intp), [None]
+        labels = self.arrays[roles.label]
+        if pa.types.is_floating(labels.type):
+            labels = pc.if_else(pc.is_nan(labels), None, labels)
+        coded = labels.cast(pa.large_string()).dictionary_encode("encode")
+        return coded.indices.to_numpy().astype(np.intp), coded.dictionary.to_pylist()
+
+    def _matches(self, roles: Roles, ids: pa.Table) -> tuple[np.ndarray, np.ndarray]:
+        """Pairs of positions that hold the same id: in `ids`, rising, and in the table."""
+        texts = self._keys(roles).texts
+        wanted = ids.select(texts.column_names).append_column("wanted", pa.array(np.arange(len(ids))))
+        numbered = texts.append_column("row", pa.array(np.arange(self._rows)))
+        pairs = numbered.join(wanted, texts.column_names, join_type="inner").sort_by("wanted")
+        return pairs["wanted"].to_numpy(), pairs["row"].to_numpy()
+
+    def _marks(self, selection: Selection) -> np.ndarray:
+        marks = np.zeros(self._rows, np.int32)
+        if selection.marks is not None:
+            wanted, rows = self._matches(selection.roles, selection.marks)
+            marks[rows] = selection.marks["marks"].to_numpy()[wanted]
+        return marks
+
+    def _without_values(self, selection: Selection) -> Rows:
+        """Every row, with no features yet."""
+        hashed = self._keys(selection.roles)
+        positions, values = self._label_values(selection.roles)
+        numbered = selection.class_numbers
+        numbers = np.array([numbered.get(value, numbered[None]) for value in values], np.int32)
+        return Rows(hashed.keys, hashed.groups, numbers[positions], self._marks(selection), [])
+
+    def _with_values(self, selection: Selection, everyone: Rows, chosen: np.ndarray | slice) -> Rows:
+        values = []
+        for column in selection.columns:
+            array = self.arrays[column.name]
+            values.append(plain_values(array[chosen] if isinstance(chosen, slice) else array.take(chosen), column.kind))
+        parts = (everyone.keys, everyone.groups, everyone.given, everyone.marks)
+        keys, groups, given, marks = (part[chosen] for part in parts)
+        return Rows(keys, groups, given, marks, values)
+
+    def _each_batch(self, selection: Selection, work: Callable[[Rows], Result]) -> list[Result]:
+        everyone = self._without_values(selection)
+        batches = [slice(start, start + _BATCH_ROWS) for start in range(0, max(self._rows, 1), _BATCH_ROWS)]
+        return _in_threads(lambda batch: work(self._with_values(selection, everyone, batch)), batches)
+
+    def survey(self, selection: Selection, most: int) -> tuple[list[Stratum], list[Size]]:
+        positions, values = self._label_values(selection.roles)
+        marks = self._marks(selection)
+        kinds_of_marks = int(marks.max(initial=0)) + 1
+        cells = positions * kinds_of_marks + marks
+        lacks_id = np.any([column.is_null().to_numpy() for column in self._keys(selection.roles).texts.columns], axis=0)
+        rows = np.bincount(cells)
+        bad_ids = np.bincount(cells, lacks_id)
+        strata = [
+            Stratum(values[cell // kinds_of_marks], cell % kinds_of_marks, int(rows[cell]), int(bad_ids[cell]))
+            for cell in np.flatnonzero(rows)[:most].tolist()
+        ]
+        lengths = [value_sizes(self.arrays[column.name], column.kind) for column in selection.columns]
+        return strata, [Size(int(each.sum()), int(each.max(initial=0))) for each in lengths]
+
+    def repeated_ids(self, roles: Roles, rows: int) -> list[str]:
+        texts, keys, _ = self._keys(roles)
+        suspects = texts.filter(np.isin(keys, repeated_keys(keys)))
+        counted = suspects.group_by(texts.column_names).aggregate([([], "count_all")])
+        return sorted(spelled(counted.filter(pc.field("count_all") > 1).select(texts.column_names)))
+
+    def collect(self, selection: Selection, bounds: np.ndarray) -> Rows:
+        everyone = self._without_values(selection)
+        is_drawn = everyone.keys.view(np.int64) <= bounds[everyone.given, everyone.marks]
+        return self._with_values(selection, everyone, np.flatnonzero((everyone.given >= 0) & is_drawn))
+
+    def look_up(self, selection: Selection, ids: pa.Table, shown: Sequence[str] = ()) -> Found:
+        positions, rows = self._matches(selection.roles, ids)
+        found = self._with_values(selection, self._without_values(selection), rows)
+        return Found(positions, found, pa.table({name: self.arrays[name].take(rows) for name in shown}))
+
+    def total(self, selection: Selection, cells_of: Callable[[Rows], np.ndarray], cells: int) -> np.ndarray:
+        counts = np.zeros(cells, np.int64)
+        lock = threading.Lock()
+
+        def add(rows: Rows) -> None:
+            listed = cells_of(rows)
+            with lock:
+                np.add.at(counts, listed, 1)
+
+        self._each_batch(selection, add)
+        return counts
+
+    def map(self, work: Callable[[int], Result], tasks: int) -> list[Result]:
+        return _in_threads(work, range(tasks))
+
+    def score(self, selection: Selection, scorer: Scorer, outputs: Sequence[Output], classes: list[str]) -> Table:
+        parts = self._each_batch(selection, scorer)
+        columns = {name: self.arrays[name] for name in selection.roles.ids}
+        for output in outputs:
+            values = np.concatenate([part.pop(output.name) for part in parts])
+            if output.kind == "class":
+                typed = pa.array(classes).cast(self.arrays[str(selection.roles.label)].type)
+                columns[output.name] = typed.take(pa.array(values, mask=values < 0))
+            else:
+                columns[output.name] = pa.array(values, from_pandas=True)
+        return LocalTable.of(pa.table(columns), "the results")
+
+    def cached(self) -> AbstractContextManager[Table]:
+        return nullcontext(self)
+
+    def query(self, statement: str, columns: Mapping[str, str]) -> pa.Table:
+        import duckdb
+
+        with duckdb.connect(config={"autoinstall_known_extensions": False, "TimeZone": "UTC"}) as database:
+            database.register("chosen", pa.table({key: self.arrays[name] for key, name in columns.items()}))
+            return database.sql(statement.format(rows="chosen")).to_arrow_table()
+
+    def with_rows(self, rows: pa.Table) -> Table:
+        arrays = []
+        for name, own in self.arrays.items():
+            added = rows[name].combine_chunks() if name in rows.column_names else pa.nulls(len(rows), own.type)
+            arrays.append(pa.concat_arrays([own, added.cast(own.type)]))
+        return LocalTable(self.schema, arrays)
+
+    def to_arrow(self) -> pa.Table:
+        return pa.table(self.arrays)
+
+
+def _in_threads(work: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
+    """Libraries get one thread each, as in a Spark task. OpenMP's limit must be set in every thread."""
+    libraries = ThreadpoolController()
+    openmp = libraries.select(user_api="openmp")
+    pool = ThreadPoolExecutor(numba_config.NUMBA_NUM_THREADS, initializer=lambda: openmp.limit(limits=1))
+    try:
+        with libraries.limit(limits=1, user_api="blas"):
+            return list(pool.map(work, items))
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,1 @@
+"""The engine for tables of any size: pandas UDFs across partitions. Nothing else imports pyspark."""

@@ -1,0 +1,139 @@
+"""Opens tables on Spark by path or catalog name, and writes Delta tables through it."""
+
+import datetime
+import os
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, ClassVar, cast
+from urllib.parse import unquote
+
+import pyarrow as pa
+from pyspark.errors import AnalysisException, PySparkException
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from pu_spark.core.errors import InputError
+from pu_spark.core.secrets import first_line, without_secrets
+from pu_spark.data import locations
+from pu_spark.data.files.listing import DataFile, check_unchanged, table_files
+from pu_spark.data.files.merging import merge
+from pu_spark.data.text import TextColumns, TextOptions, has_text_ending
+from pu_spark.engines.interface import Engine, Input, Table, Warn
+from pu_spark.engines.local.engine import is_delta
+from pu_spark.engines.spark.columnar_files import read_parts
+from pu_spark.engines.spark.columns import comment_of, quoted, spark_type
+from pu_spark.engines.spark.delta_store import SparkStore
+from pu_spark.engines.spark.file_systems import list_files, read_footers
+from pu_spark.engines.spark.paths import delta_at, newest_version, spark_path
+from pu_spark.engines.spark.session import is_connect
+from pu_spark.engines.spark.table import SparkTable
+from pu_spark.engines.spark.text_files import read_text_files
+from pu_spark.store.delta_store import DeltaStore
+
+_RUN_DATE_COLUMN = "__run_date"
+_QUOTED_OR_PARAMETER = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`[^`]*`)|:run_date\b""")
+
+
+class SparkEngine(Engine):
+    name: ClassVar[str] = "spark"
+
+    def __init__(self, spark: SparkSession) -> None:
+        self.spark = spark
+
+    def open(
+        self, location: str, options: TextOptions, columns: TextColumns, warn: Warn, most_rows: int | None = None
+    ) -> Input:
+        opened = self._open(location, options, columns, warn, most_rows)
+        if most_rows is None:
+            return opened
+        table = cast(SparkTable, opened.table)
+        return replace(opened, table=SparkTable(table.frame.limit(most_rows), table.schema))
+
+    def _open(
+        self, location: str, options: TextOptions, columns: TextColumns, warn: Warn, most_rows: int | None
+    ) -> Input:
+        if locations.could_be_catalog_name(location):
+            return self._catalog_table(location)
+        shown = without_secrets(location)
+        name = without_secrets(locations.absolute(location))
+        if self._is_delta(location):
+            version = newest_version(self.spark, f"delta.{quoted(spark_path(location))}")
+            frame = self.spark.read.format("delta").option("versionAsOf", version).load(spark_path(location))
+            return Input(_table_of(frame, shown), name, version)
+        files = table_files(list_files(self.spark, location), name)
+        if has_text_ending(files[0].path):
+            frame = read_text_files(self.spark, location, files, options, columns, warn, most_rows)
+            return Input(SparkTable.of(frame, shown), name, is_text=True)
+        table = read_parts(self.spark, *merge(files, read_footers(self.spark, files), columns, warn), shown)
+        return Input(
+            table, name, check_unchanged=lambda: check_unchanged(files, list_files(self.spark, location), name)
+        )
+
+    def _is_delta(self, location: str) -> bool:
+        path = locations.local_path(location)
+        if path is not None and not is_connect(self.spark):  # asking Spark takes seconds
+            return is_delta(path)
+        return not has_text_ending(location) and delta_at(self.spark, location) is not None
+
+    def _catalog_table(self, name: str) -> Input:
+        spark = self.spark
+        if not spark.catalog.tableExists(name):
+            raise InputError(f"'{name}' is neither a table in the catalog nor a path under the working directory.")
+        described = spark.sql(f"DESCRIBE EXTENDED {name}").collect()
+        if any(row[0] == "Provider" and row[1].casefold() == "delta" for row in described):
+            version = newest_version(spark, name)
+            return Input(
+                _table_of(spark.read.option("versionAsOf", version).table(name), name), name.casefold(), version
+            )
+        frame = spark.table(name)
+        opened = Input(_table_of(frame, name), name.casefold())
+        with suppress(PySparkException):  # a catalog may grant a table and not its files
+            paths = [unquote(uri) for uri in frame.inputFiles()]
+            files = self._among_files(paths)
+            return replace(opened, check_unchanged=lambda: check_unchanged(files, self._among_files(paths), name))
+        return opened
+
+    def _among_files(self, paths: list[str]) -> list[DataFile]:
+        """The size and time of these files, from one listing of the folder that holds them all."""
+        if not paths:
+            return []
+        names = {os.path.basename(path) for path in paths}
+        folder = paths[0].rpartition("/")[0]
+        while not all(path.startswith(f"{folder}/") for path in paths):
+            folder = folder.rpartition("/")[0]
+        return [file for file in list_files(self.spark, folder) if os.path.basename(file.path) in names]
+
+    def filtered(self, table: Table, where: str, run_date: datetime.date | None) -> Table:
+        # Delta's parser does not bind SQL parameters, so the date is bound as a constant column.
+        condition = _QUOTED_OR_PARAMETER.sub(lambda match: match[1] or _RUN_DATE_COLUMN, where)
+        frame = cast(SparkTable, table).frame
+        dated = frame.withColumn(_RUN_DATE_COLUMN, F.lit(run_date)) if run_date else frame
+        try:
+            return SparkTable(dated.where(condition).drop(_RUN_DATE_COLUMN), table.schema, is_filtered=True)
+        except AnalysisException as error:
+            raise InputError(f"`where` is not a valid condition on the input: {first_line(error)}") from None
+
+    def delta_store(self, location: str) -> DeltaStore:
+        """Small tables on this machine's disk skip Spark, where a commit takes seconds."""
+        from pu_spark.store.direct_store import DirectStore
+
+        store = SparkStore(self.spark, location)
+        is_here = locations.local_path(location) and not store.in_catalog and not is_connect(self.spark)
+        return DirectStore(location) if is_here else store
+
+    def write(
+        self, table: Table, schema: pa.Schema, constants: Mapping[str, Any], location: str, name: str, replacing: str
+    ) -> int:
+        rows = cast(SparkTable, table)
+        columns = []
+        for field in schema:
+            values = F.lit(constants[field.name]) if field.name in constants else rows.column(field.name)
+            columns.append(values.cast(spark_type(field.type)).alias(field.name, metadata=comment_of(field)))
+        return SparkStore(self.spark, location).write_frame(name, rows.select(*columns), schema, replacing)
+
+
+def _table_of(frame: DataFrame, name: str) -> SparkTable:
+    # pandas saves a filtered frame's row numbers under such names. They are not data.
+    return SparkTable.of(frame.drop(*(column for column in frame.columns if column.startswith("__index_level_"))), name)

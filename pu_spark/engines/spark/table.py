@@ -1,0 +1,214 @@
+"""A Spark frame as a table. Counting, fitting and scoring run as pandas UDFs across its partitions."""
+
+import operator
+import pickle
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import reduce
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+from pyspark import StorageLevel
+from pyspark.errors import ArithmeticException, DateTimeException, NumberFormatException
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import DataType
+
+from pu_spark.core.contracts import Output, Result
+from pu_spark.core.errors import InputError
+from pu_spark.core.secrets import first_line
+from pu_spark.data.roles import Roles
+from pu_spark.data.rows import Rows
+from pu_spark.data.schema import Field, Schema
+from pu_spark.engines.interface import Found, Scorer, Selection, Size, Stratum, Table, repeated_keys
+from pu_spark.engines.spark import columns, udfs
+from pu_spark.features.columns import ID_COMMENT
+
+_KEYS_ON_DRIVER = 16_000_000
+_KEYS_A_BUCKET = 2_000_000
+_PARTIAL_SUMS = 4
+
+
+class SparkTable(Table):
+    """Inside, columns go by position (c0, c1 and so on), because UDFs break on dots, backticks and case twins."""
+
+    def __init__(self, frame: DataFrame, schema: Schema, is_filtered: bool = False) -> None:
+        self.frame = frame
+        self.schema = schema
+        self._is_filtered = is_filtered
+        self._positional = frame.toDF(*(f"c{position}" for position in range(len(schema.names))))
+        self._fields = dict(zip(schema.names, self._positional.schema.fields, strict=True))
+
+    @classmethod
+    def of(cls, frame: DataFrame, name: str) -> Self:
+        types = [(field.name, columns.arrow_type(field.dataType)) for field in frame.schema]
+        return cls(frame, Schema(name, (Field(column, type_, type_ == pa.null()) for column, type_ in types)))
+
+    def column(self, name: str) -> Column:
+        return F.col(self._fields[name].name)
+
+    def select(self, *chosen: Column) -> DataFrame:
+        return self._positional.select(*chosen)
+
+    def _typed(self, name: str) -> tuple[Column, DataType]:
+        return self.column(name), self._fields[name].dataType
+
+    def _id_texts(self, roles: Roles) -> list[Column]:
+        return [columns.id_text(*self._typed(name)) for name in roles.ids]
+
+    def _key(self, roles: Roles) -> Column:
+        return columns.hash_keys(self._id_texts(roles), roles.seed)
+
+    def _group(self, roles: Roles) -> Column:
+        texts = [F.nullif(columns.id_text(*self._typed(name)), F.lit("")) for name in roles.groups]
+        return F.when(_any_null(texts), self._key(roles)).otherwise(columns.hash_keys(texts, roles.seed))
+
+    def _label_text(self, roles: Roles) -> Column:
+        if roles.label is None:
+            return F.lit(None).cast("string")
+        label = self.column(roles.label)
+        is_float = pa.types.is_floating(self.schema[roles.label].type)
+        return (F.when(~F.isnan(label), label) if is_float else label).cast("string")
+
+    def _joined(self, frame: DataFrame, roles: Roles, ids: pa.Table, how: str) -> DataFrame:
+        """`frame` with the other columns of a small table that begins with `id_texts`."""
+        names = ids.column_names[: len(roles.ids)]
+        matches = [text.cast("binary") == F.col(name) for text, name in zip(self._id_texts(roles), names, strict=True)]
+        return frame.join(F.broadcast(columns.frame_of(frame.sparkSession, ids)), matches, how).drop(*names)
+
+    def _marked(self, selection: Selection) -> DataFrame:
+        if selection.marks is None:
+            return self._positional.withColumn("marks", F.lit(0))
+        return self._joined(self._positional, selection.roles, selection.marks, "left").fillna({"marks": 0})
+
+    def _class_number(self, selection: Selection) -> Column:
+        return columns.class_number(self._label_text(selection.roles), selection.class_numbers)
+
+    def _sent(self, selection: Selection) -> tuple[list[Column], udfs.Wire]:
+        """What Spark hands to Python of a marked frame, and how to read it there."""
+        roles = selection.roles
+        wire = udfs.Wire.of(selection.columns, bool(roles.groups), selection.marks is not None)
+        values = {
+            position: columns.plain_values(*self._typed(column.name), column.kind)
+            for position, column in enumerate(selection.columns)
+        }
+        array = [F.array(*map(values.pop, wire.in_array))] if wire.in_array else []
+        inputs = [self._key(roles), self._class_number(selection)]
+        inputs += [self._group(roles)] if wire.has_groups else []
+        inputs += [F.col("marks")] if wire.has_marks else []
+        inputs += [*values.values(), *array]
+        return [column.alias(f"in{position}") for position, column in enumerate(inputs)], wire
+
+    def survey(self, selection: Selection, most: int) -> tuple[list[Stratum], list[Size]]:
+        roles = selection.roles
+        sizes = [columns.value_size(*self._typed(column.name), column.kind) for column in selection.columns]
+        strata = self._marked(selection).groupBy(self._label_text(roles).alias("label"), "marks")
+        bad_ids = F.count_if(_any_null(self._id_texts(roles)))
+        try:
+            found = strata.agg(F.count("*"), bad_ids, *map(F.sum, sizes), *map(F.max, sizes)).limit(most).collect()
+        except (ArithmeticException, DateTimeException, NumberFormatException) as error:
+            # A condition that parses can still fail on the rows, and is then the only cast or arithmetic that can.
+            if not self._is_filtered:
+                raise
+            raise InputError(f"`where` fails on the input: {first_line(error)}") from None
+        figures = np.array([row[4:] for row in found], np.int64).reshape(len(found), 2, len(sizes))
+        totals = figures[:, 0].sum(axis=0)
+        largest = figures[:, 1].max(axis=0, initial=0)
+        return [Stratum(*row[:4]) for row in found], [Size(*pair) for pair in zip(totals, largest, strict=True)]
+
+    def repeated_ids(self, roles: Roles, rows: int) -> list[str]:
+        """Hashes are cheaper to shuffle than ids, but two ids can share one, so the ids have the last word."""
+        key = F.xxhash64(*map(self.column, roles.ids))
+        keys = self.select(key.alias("key"))
+        if rows > _KEYS_ON_DRIVER:
+            packed = keys.mapInPandas(udfs.key_packer(rows // _KEYS_A_BUCKET + 1), "bucket int, packed binary")
+            repeats = packed.groupBy("bucket").applyInPandas(udfs.repeats_in_bucket, "key long")
+            suspects = repeats.toArrow()["key"][:100].to_pylist()
+        else:
+            suspects = repeated_keys(keys.toArrow()["key"].to_numpy()).tolist()
+        if not suspects:
+            return []
+        counted = self._positional.where(key.isin(suspects)).groupBy(self._id_texts(roles)).count()
+        return sorted(", ".join(row[:-1]) for row in counted.where("count > 1").collect())
+
+    def collect(self, selection: Selection, bounds: np.ndarray) -> Rows:
+        cell = self._class_number(selection) * bounds.shape[1] + F.col("marks")
+        bound = F.get(F.expr(f"array({', '.join(f'{each}L' for each in bounds.flat)})"), cell)
+        inputs, wire = self._sent(selection)
+        drawn = self._marked(selection).where(self._key(selection.roles) <= bound).select(inputs).toArrow()
+        return wire.rows([column.to_pandas() for column in drawn.columns])
+
+    def look_up(self, selection: Selection, ids: pa.Table, shown: Sequence[str] = ()) -> Found:
+        numbered = ids.append_column("position", pa.array(np.arange(len(ids))))
+        inputs, wire = self._sent(selection)
+        values = [columns.as_array(*self._typed(name)).alias(f"shown{at}") for at, name in enumerate(shown)]
+        joined = self._joined(self._marked(selection), selection.roles, numbered, "inner")
+        found = joined.select(*inputs, *values, "position").toArrow().sort_by("position")
+        rows = wire.rows([column.to_pandas() for column in found.columns[: len(inputs)]])
+        return Found(found["position"].to_numpy(), rows, pa.table(found.columns[len(inputs) : -1], list(shown)))
+
+    def total(self, selection: Selection, cells_of: Callable[[Rows], np.ndarray], cells: int) -> np.ndarray:
+        inputs, wire = self._sent(selection)
+        counter = udfs.counter(cells_of, cells, wire)
+        by_partition = self._marked(selection).select(inputs).mapInPandas(counter, "counts binary")
+        # However many partitions there are, only a few sums reach the driver.
+        few = by_partition.repartition(_PARTIAL_SUMS).mapInPandas(udfs.add_counts, "counts binary")
+        return udfs.summed(few.toArrow()["counts"].to_pylist())
+
+    def map(self, work: Callable[[int], Result], tasks: int) -> list[Result]:
+        done = self.frame.sparkSession.range(tasks).mapInPandas(udfs.worker(work), "task long, result binary").toArrow()
+        results = [pickle.loads(result.as_buffer()) for result in done.sort_by("task")["result"]]
+        for result in results:
+            if isinstance(result, ValueError):
+                raise result
+        return results
+
+    def score(self, selection: Selection, scorer: Scorer, outputs: Sequence[Output], classes: list[str]) -> Table:
+        fields = ", ".join(f"{output.name} {output.kind.replace('class', 'int')}" for output in outputs)
+        inputs, wire = self._sent(selection)
+        # Were it deterministic, a filter on its output would make Spark run it twice.
+        udf = F.pandas_udf(udfs.scorer(scorer, wire), fields).asNondeterministic()  # type: ignore[call-overload]
+        ids = selection.roles.ids
+        scored = self._marked(selection).select(*map(self.column, ids), udf(*inputs).alias("result"))
+        named = [self.column(name).alias(name, metadata={"comment": ID_COMMENT}) for name in ids]
+        for output in outputs:
+            values = F.col("result")[output.name]
+            if output.kind == "class":
+                label_type = self._fields[str(selection.roles.label)].dataType
+                values = F.get(F.array(*map(F.lit, classes)), values).cast(label_type)
+            named.append(values.alias(output.name, metadata={"comment": output.comment}))
+        return SparkTable.of(scored.select(named), "the results")
+
+    @contextmanager
+    def cached(self) -> Iterator[Table]:
+        kept = self.frame.persist(StorageLevel.DISK_ONLY)
+        try:
+            yield SparkTable(kept, self.schema)
+        finally:
+            with suppress(Exception):  # the JVM may be what failed
+                kept.unpersist()
+
+    def query(self, statement: str, columns: Mapping[str, str]) -> pa.Table:
+        rows = self.select(*(self.column(name).alias(key) for key, name in columns.items()))
+        return self.frame.sparkSession.sql(statement, rows=rows).toArrow()
+
+    def _with_plain_arrays(self) -> DataFrame:
+        return self.select(*(columns.as_array(*self._typed(name)) for name in self.schema.names))
+
+    def with_rows(self, rows: pa.Table) -> Table:
+        own = self._with_plain_arrays()
+        added = SparkTable.of(columns.frame_of(self.frame.sparkSession, rows), "`positives`")
+        values = [
+            (added.column(name) if name in rows.column_names else F.lit(None)).cast(field.dataType)
+            for name, field in zip(self.schema.names, own.schema, strict=True)
+        ]
+        return SparkTable(own.union(added.select(*values)).toDF(*self.schema.names), self.schema)
+
+    def to_arrow(self) -> pa.Table:
+        plain = self._with_plain_arrays().toDF(*self._positional.columns)
+        return plain.toArrow().rename_columns(self.schema.names)
+
+
+def _any_null(texts: list[Column]) -> Column:
+    return reduce(operator.or_, [text.isNull() for text in texts])

@@ -1,0 +1,122 @@
+"""The Python that runs on executors."""
+
+import pickle
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from pyspark import cloudpickle
+
+from pu_spark.data.rows import Rows
+from pu_spark.engines.interface import Scorer, repeated_keys
+from pu_spark.features.columns import Column
+
+# Spark's cost of sending a row to Python grows with its columns. From this many on, numbers go faster as one array.
+_FEWEST_IN_ARRAY = 25
+
+
+@dataclass(frozen=True)
+class Wire:
+    """How rows cross to Python: the key, the class, any group and marks, the features, and any array of numbers."""
+
+    has_groups: bool
+    has_marks: bool
+    in_array: list[int]  # positions among the features
+
+    @classmethod
+    def of(cls, columns: Sequence[Column], has_groups: bool, has_marks: bool) -> Self:
+        numbers = [position for position, column in enumerate(columns) if column.kind == "number"]
+        return cls(has_groups, has_marks, numbers if len(numbers) >= _FEWEST_IN_ARRAY else [])
+
+    def rows(self, columns: Iterable[pd.Series]) -> Rows:
+        waiting = iter(columns)
+        keys = next(waiting).to_numpy(np.int64).view(np.uint64)
+        given = next(waiting).to_numpy(np.int32)
+        groups = next(waiting).to_numpy(np.int64).view(np.uint64) if self.has_groups else keys
+        marks = next(waiting).to_numpy(np.int32) if self.has_marks else np.zeros(len(keys), np.int32)
+        values = list(waiting)
+        if self.in_array:
+            numbers = np.concatenate(values.pop().tolist() or [[]]).reshape(-1, len(self.in_array))
+            for position, column in zip(self.in_array, numbers.T, strict=True):
+                values.insert(position, pd.Series(column, copy=False))
+        return Rows(keys, groups, given, marks, values)
+
+
+# A worker keeps its last model from task to task, with all that the model has worked out for itself.
+@lru_cache(maxsize=1)
+def _unpickled(data: bytes) -> Any:
+    return pickle.loads(data)
+
+
+def scorer(score_rows: Scorer, wire: Wire) -> Callable[..., Any]:
+    pickled = cloudpickle.dumps(score_rows)
+
+    def score(batches: Iterator[tuple[pd.Series, ...]]) -> Iterator[pd.DataFrame]:
+        score_rows = _unpickled(pickled)
+        for columns in batches:
+            yield pd.DataFrame(score_rows(wire.rows(columns)), copy=False)
+
+    return score
+
+
+def counter(cells_of: Callable[[Rows], np.ndarray], cells: int, wire: Wire) -> Callable[..., Any]:
+    """A UDF in which each partition gives its counts as one packed value."""
+    pickled = cloudpickle.dumps(cells_of)
+
+    def count(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+        cells_of = _unpickled(pickled)
+        counts = np.zeros(cells, np.int64)
+        for frame in frames:
+            np.add.at(counts, cells_of(wire.rows(column for _, column in frame.items())), 1)
+        yield _packed(counts)
+
+    return count
+
+
+def _packed(counts: np.ndarray) -> pd.DataFrame:
+    return pd.DataFrame({"counts": [zlib.compress(counts.tobytes(), 1)]})
+
+
+def summed(packed: Iterable[bytes]) -> np.ndarray:
+    return np.asarray(sum(np.frombuffer(zlib.decompress(each), np.int64) for each in packed))
+
+
+def add_counts(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    if (counts := summed(packed for frame in frames for packed in frame["counts"])).ndim:
+        yield _packed(counts)
+
+
+def key_packer(buckets: int) -> Callable[..., Any]:
+    """Packs keys by bucket, so that Spark shuffles a few large values and not a row for each key."""
+
+    def pack(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+        for frame in frames:
+            keys = np.sort(frame["key"].to_numpy().view(np.uint64))
+            parts = np.split(keys, np.searchsorted(keys, np.arange(1, buckets, dtype=np.uint64) * (2**64 // buckets)))
+            yield pd.DataFrame({"bucket": range(buckets), "packed": [part.tobytes() for part in parts]})
+
+    return pack
+
+
+def repeats_in_bucket(frame: pd.DataFrame) -> pd.DataFrame:
+    return pd.DataFrame({"key": repeated_keys(np.frombuffer(b"".join(frame["packed"]), np.int64))})
+
+
+def worker(work: Callable[[int], Any]) -> Callable[..., Any]:
+    """A UDF that runs numbered tasks. Results travel pickled within the job, and are never stored so."""
+
+    def work_on_each(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+        for frame in frames:
+            for task in frame["id"].tolist():
+                try:
+                    result = work(task)
+                except ValueError as error:  # raised again on the driver, as it would be on pandas
+                    yield pd.DataFrame({"task": [task], "result": [pickle.dumps(error)]})
+                    return
+                yield pd.DataFrame({"task": [task], "result": [pickle.dumps(result)]})
+
+    return work_on_each

@@ -1,0 +1,124 @@
+"""The two ways to come by a model: fit a new one, or load one that was stored."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import pandas as pd
+
+from pu_spark.core.contracts import Method, Metric, Model, Task
+from pu_spark.core.errors import InputError, listing
+from pu_spark.data.roles import TableSettings
+from pu_spark.engines.interface import Warn
+from pu_spark.job.labelling import LabelledTable, check_classes, check_rows
+from pu_spark.job.sampling import SampledTable
+from pu_spark.job.trained import TrainedModel
+from pu_spark.review.appraisal import Appraisal, chance_finding
+from pu_spark.review.leaks import check_leaks, warn_of_label_copies
+
+AnySettings = TypeVar("AnySettings", bound=TableSettings)
+
+
+@dataclass(frozen=True)
+class NewModel:
+    method: Method
+    trained: None = None
+    run_id: None = None
+
+    @property
+    def task(self) -> Task:
+        return self.method.task
+
+    @property
+    def model_type(self) -> type[Model]:
+        return self.method.model_type
+
+    def describe(self) -> dict[str, Any]:
+        return self.method.describe()
+
+    def settle(self, settings: AnySettings, warn: Warn) -> AnySettings:
+        return settings
+
+    def check_table(self, labelled: LabelledTable, settings: TableSettings, warn: Warn) -> None:
+        if labelled.rows:
+            check_classes(labelled, settings)
+        check_rows(labelled, warn)
+
+    def check_sample(self, sampled: SampledTable, settings: TableSettings) -> None:
+        """Refuse a sample that the method does not suit, or that has columns which leak."""
+        self.method.check(sampled)
+        trusted = {sampled.labelled.table.schema[name].name for name in settings.trusted_columns}
+        if self.task == "pu":
+            check_leaks(sampled, trusted)
+        else:
+            warn_of_label_copies(sampled, trusted)
+
+    def get(self, sampled: SampledTable) -> tuple[TrainedModel, list[Metric]]:
+        """Fit the method, and give the model with its held-out figures."""
+        with sampled.journal.stage("fit", f"Fitting {self.method.name}"):
+            model, metrics = self.method.fit(sampled)
+            metrics = _appraised(model, metrics, sampled)
+        trained = TrainedModel(
+            method=self.describe(),
+            task=self.task,
+            roles=sampled.labelled.roles,
+            encoder=sampled.encoder,
+            classes=sampled.classes,
+            model=model,
+            metrics=[*metrics],
+            warnings=list(sampled.journal.warnings),
+            prior=sampled.prior,
+        )
+        return trained, metrics
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    trained: TrainedModel
+    run_id: str | None = None  # of the run that fitted it
+
+    @property
+    def task(self) -> Task:
+        return self.trained.task
+
+    @property
+    def model_type(self) -> type[Model]:
+        return type(self.trained.model)
+
+    def describe(self) -> dict[str, Any]:
+        return self.trained.method
+
+    def settle(self, settings: AnySettings, warn: Warn) -> AnySettings:
+        """The settings, with the model's own in place of those that fitting settled."""
+        ids = self.trained.roles.ids
+        if sorted(map(str.casefold, settings.id)) != sorted(map(str.casefold, ids)):
+            raise InputError(f"The model was fitted with the id {listing(ids)}, and can use no other.")
+        own = self.trained.settled_keys()
+        given = settings.model_dump(mode="json", exclude_unset=True, exclude={"id"})
+        kept = own | {"method": self.describe()}
+        if keys := [key for key in kept if key in given and str(given[key]).casefold() != str(kept[key]).casefold()]:
+            warn(f"The stored model keeps its own {listing(keys)}. To change that, run without --model.")
+        return settings.model_copy(update=own | self.trained.column_keys())
+
+    def check_table(self, labelled: LabelledTable, settings: TableSettings, warn: Warn) -> None:
+        check_rows(labelled, warn)
+
+    def check_sample(self, sampled: SampledTable, settings: TableSettings) -> None:
+        """Nothing is learned from the sample, so nothing in it can do harm."""
+
+    def get(self, sampled: SampledTable) -> tuple[TrainedModel, list[Metric]]:
+        """The model, with its figures on tonight's table."""
+        model = self.trained.model
+        with sampled.journal.stage("evaluate", "Measuring the stored model"):
+            return self.trained, _appraised(model, model.evaluate(sampled.fair_sample()), sampled)
+
+
+def _appraised(model: Model, metrics: list[Metric], sampled: SampledTable) -> list[Metric]:
+    """The metrics with each column's importance. A useless model is warned of."""
+    if finding := chance_finding(metrics):
+        sampled.warn(finding)
+    return metrics + Appraisal(model, sampled.fair_sample()).importance()
+
+
+def metrics_frame(metrics: Iterable[tuple[Any, ...]]) -> pd.DataFrame:
+    return pd.DataFrame(metrics, columns=Metric._fields).astype(dict.fromkeys(Metric._fields[1:], float))

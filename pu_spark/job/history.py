@@ -1,0 +1,64 @@
+"""What earlier runs and their verdicts tell tonight's."""
+
+import datetime
+from dataclasses import dataclass, replace
+from typing import Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pu_spark.data.ids import as_tuples, id_texts
+from pu_spark.data.rows import Mark
+from pu_spark.store.delta_store import View
+from pu_spark.store.outputs import Outputs, PastRun, id_columns, of_run
+
+_MARKS = {"positive": Mark.CONFIRMED, "negative": Mark.CLEARED, "unsure": Mark.UNSURE}
+RECENT = datetime.timedelta(90)  # for which an audit gives the prior, and a reviewed group stays out of the top
+
+
+@dataclass(frozen=True)
+class History:
+    outputs: Outputs
+    date: datetime.date
+    runs: list[PastRun]  # newest first
+    verdicts: pa.Table | None  # those that are withdrawn too
+
+    @classmethod
+    def read(cls, outputs: Outputs, date: datetime.date) -> Self:
+        runs = outputs.succeeded_runs()
+        return cls(outputs, date, runs, outputs.verdicts() if runs else None)
+
+    def refreshed(self) -> Self:
+        """With the runs that have finished since. The verdicts stay, as tonight's labels came from them."""
+        return replace(self, runs=self.outputs.succeeded_runs())
+
+    @property
+    def standing(self) -> PastRun | None:
+        """The run that tonight's would replace or follow. Its results are what the checks protect."""
+        return next((run for run in self.runs if run.run_date <= self.date), None)
+
+    @property
+    def last_night(self) -> PastRun | None:
+        """The newest run of an earlier date. Changes are measured from it, so that a rerun reports the same ones."""
+        return next((run for run in self.runs if run.run_date < self.date), None)
+
+    def model_run_id(self, wanted: str) -> str:
+        """The run that fitted the model of `wanted`, which is a run's id or `latest`."""
+        return next((run.model_run_id for run in self.runs if wanted in (run.run_id, "latest")), wanted)
+
+    def judged(self, *verdicts: str, since: datetime.date = datetime.date.min) -> pa.Table | None:
+        """The `id_texts` that have one of these verdicts, on a queue since a date. None when there are none."""
+        if self.verdicts is None:
+            return None
+        rows = self.verdicts.filter(pc.field("verdict").isin(verdicts) & (pc.field("run_date") >= since))
+        return id_texts(id_columns(rows)) if len(rows) else None
+
+    def marks(self) -> dict[Mark, pa.Table]:
+        return {mark: ids for verdict, mark in _MARKS.items() if (ids := self.judged(verdict))}
+
+    def last_queue(self) -> dict[tuple, str]:
+        """The kind of each row that the last night listed, by its `id_texts`."""
+        rows = self.last_night and self.outputs.store.read(View("audits", of_run(*self.last_night.key)))
+        if not rows:
+            return {}
+        return dict(zip(as_tuples(id_texts(id_columns(rows))), rows["kind"].to_pylist(), strict=True))

@@ -1,0 +1,154 @@
+"""Gives every row its class, in one pass, and refuses a table that would give no result or a wrong one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from pu_spark.core.contracts import Task
+from pu_spark.core.errors import InputError, listing
+from pu_spark.data.ids import spelled
+from pu_spark.data.labels import MAX_LABEL_VALUES, PU_CLASSES, class_numbers, pu_numbers
+from pu_spark.data.roles import Roles, TableSettings, check_width, feature_columns, fitted_columns
+from pu_spark.data.rows import Mark, Rows, final_labels, marks_by_id
+from pu_spark.engines.interface import Selection, Size, Stratum, Table, Warn
+from pu_spark.features.columns import MAX_TEXT_BYTES, Column
+from pu_spark.job.positives import PositiveList, join_positives
+from pu_spark.job.trained import TrainedModel
+
+MIN_POSITIVES = 10
+
+
+@dataclass(frozen=True)
+class LabelledTable:
+    table: Table
+    selection: Selection
+    task: Task
+    classes: list[str]  # by class number
+    strata: list[Stratum]
+    sizes: dict[Column, Size]  # of the columns whose values differ in size
+    listed: pa.Table | None  # the `id_texts` of `positives`
+
+    @property
+    def roles(self) -> Roles:
+        return self.selection.roles
+
+    @property
+    def rows(self) -> int:
+        return sum(stratum.rows for stratum in self.strata)
+
+    @property
+    def class_rows(self) -> np.ndarray:
+        given = np.array([self.selection.class_numbers[stratum.label] for stratum in self.strata], np.int32)
+        labels = final_labels(given, np.array([stratum.marks for stratum in self.strata], np.int32))
+        rows = [stratum.rows for stratum in self.strata]
+        return np.bincount(labels + 1, rows, len(self.classes) + 1)[1:].astype(np.int64)
+
+    def look_up(self, ids: pa.Table) -> tuple[np.ndarray, Rows]:
+        """The positions of those `id_texts` that the table holds, and their rows without features."""
+        found = self.table.look_up(replace(self.selection, columns=[]), ids)
+        return found.positions, found.rows
+
+
+def label_rows(
+    table: Table,
+    settings: TableSettings,
+    task: Task,
+    warn: Warn,
+    positives: PositiveList | None = None,
+    verdicts: Mapping[Mark, pa.Table] | None = None,
+    trained: TrainedModel | None = None,
+) -> LabelledTable:
+    """Settle the columns' roles and count each class. With `trained`, the table is read as that model needs."""
+    schema = table.schema
+    roles = Roles.of(settings, schema)
+    columns = fitted_columns(trained.encoder, schema) if trained else feature_columns(settings, roles, schema)
+    if task == "noise" and (positives or roles.label is None):
+        raise InputError("A label-noise filter needs `label`, a column of classes, and takes no `positives`.")
+    lists = dict(verdicts or {})
+    if positives:
+        table, lists[Mark.LISTED] = join_positives(table, Selection(roles, columns), positives, warn)
+    marks = marks_by_id(lists)
+
+    sized = [column for column in columns if column.kind in ("category", "text", "tags", "vector")]
+    strata, sizes = table.survey(Selection(roles, sized, marks), MAX_LABEL_VALUES + 1)
+    sizes_by_column = dict(zip(sized, sizes, strict=True))
+    _check_survey(schema.table, roles, strata, len(columns), sizes_by_column)
+
+    values = {None, *(stratum.label for stratum in strata)}
+    if task == "pu":
+        numbers, classes = pu_numbers(values, roles.label, roles.positive_label), PU_CLASSES
+    else:
+        is_numeric = not pa.types.is_string(schema[str(roles.label)].type)
+        numbers, classes = class_numbers(values, roles.label, is_numeric, trained.classes if trained else None)
+    selection = Selection(roles, columns, marks, numbers)
+    return LabelledTable(table, selection, task, classes, strata, sizes_by_column, lists.get(Mark.LISTED))
+
+
+def _check_survey(table: str, roles: Roles, strata: list[Stratum], width: int, sizes: dict[Column, Size]) -> None:
+    if len(strata) > MAX_LABEL_VALUES:
+        raise InputError(f"Column '{roles.label}' holds over {MAX_LABEL_VALUES:,} values. Is it the label?")
+    if bad_ids := sum(stratum.bad_ids for stratum in strata):
+        raise InputError(
+            f"The id ({listing(roles.ids)}) is null, or a float that is too large to be exact or has a fraction, in "
+            f"{bad_ids:,} rows of {table}. Fill it in as text or whole numbers, or filter those rows out with `where`."
+        )
+    for column, size in sizes.items():
+        if column.kind == "vector":
+            width += size.most - 1
+        elif size.most > MAX_TEXT_BYTES:
+            raise InputError(
+                f"Column '{column.name}' holds a value of {size.most:,} bytes, and the limit is "
+                f"{MAX_TEXT_BYTES:,}. Shorten it, or list the column under `exclude`."
+            )
+    check_width(width, table)
+
+
+def check_rows(labelled: LabelledTable, warn: Warn) -> None:
+    """Refuse a table with no rows or with repeated ids, and warn of listed positives that it lacks."""
+    table = labelled.table.schema.table
+    if not labelled.rows:
+        raise InputError(f"{table} has no rows. Check `input`, and `where` if you set it.")
+    if repeated := labelled.table.repeated_ids(labelled.roles, labelled.rows):
+        raise InputError(
+            f"The id ({listing(labelled.roles.ids)}) is not unique in {table}: {listing(repeated[:5])} repeat. "
+            "Remove the repeats, add a column to `id`, or choose one snapshot with `where`."
+        )
+    if absent := _absent_positives(labelled):
+        warn(absent)
+
+
+def _absent_positives(labelled: LabelledTable) -> str:
+    """A sentence on the listed ids that are not in the table; empty when there are none."""
+    listed = labelled.listed
+    present = sum(stratum.rows for stratum in labelled.strata if stratum.marks & Mark.LISTED)
+    if listed is None or present == len(listed):
+        return ""
+    absent = listed.take(np.setdiff1d(np.arange(len(listed)), labelled.look_up(listed)[0]))
+    examples = spelled(absent.sort_by([(name, "ascending") for name in absent.column_names])[:5])
+    return f"{len(absent):,} listed positives are not in {labelled.table.schema.table}, such as {listing(examples)}."
+
+
+def check_classes(labelled: LabelledTable, settings: TableSettings) -> None:
+    """Refuse labels that no model can be fitted to."""
+    table = labelled.table.schema.table
+    label = labelled.roles.label
+    if labelled.task == "noise":
+        if len(labelled.classes) < 2:
+            raise InputError(f"Column '{label}' holds {len(labelled.classes)} class, and a filter needs two or more.")
+        return
+    if label is None and labelled.listed is None:
+        raise InputError("Give `label`, a column that marks the known positives, or `positives`, a list of ids.")
+    unlabeled, positives = labelled.class_rows
+    if positives < MIN_POSITIVES:
+        values = sorted({"null" if stratum.label is None else stratum.label for stratum in labelled.strata})
+        hint = f"Column '{label}' holds {listing(values)}." if label else _absent_positives(labelled)
+        raise InputError(f"{table} has {positives} known positives, and at least {MIN_POSITIVES} are needed. {hint}")
+    if isinstance(settings.prior, float) and settings.prior <= positives / labelled.rows:
+        raise InputError(
+            f"`prior` is {settings.prior:g}, but the known positives alone are {positives / labelled.rows:.3g} of the "
+            "rows. It counts known and hidden positives together; for the hidden share alone, use `unlabeled_prior`."
+        )
+    if not unlabeled:
+        raise InputError(f"Every row of {table} is a known positive. Add the unlabeled rows to be ranked.")

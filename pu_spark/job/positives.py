@@ -1,0 +1,100 @@
+"""Reads a list of known positives, in whatever form a user has it, and joins it to the table."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from os import PathLike, fspath
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from pu_spark.core.errors import InputError
+from pu_spark.data import id_lists
+from pu_spark.data.arrow_values import shown_values, standardised
+from pu_spark.data.roles import check_kind
+from pu_spark.data.schema import Schema
+from pu_spark.data.text import TextColumns, TextOptions
+from pu_spark.engines.choice import engine_and_table, is_spark_frame
+from pu_spark.engines.interface import Engine, Selection, Table, Warn
+
+_ROWS_TO_COMPARE = 1000
+
+
+@dataclass(frozen=True)
+class PositiveList:
+    rows: pa.Table
+    schema: Schema
+    may_add_rows: bool  # as case-control data does
+
+
+def read_positives(
+    engine: Engine, positives: Any, ids: list[str], options: TextOptions, warn: Warn, may_add_rows: bool
+) -> PositiveList | None:
+    """`positives` is a path, a catalog name, a frame, any collection of ids, or None."""
+    if positives is None:
+        return None
+    if isinstance(positives, str | PathLike):
+        opened = engine.open(fspath(positives), options.for_lists(), TextColumns(ids, features=()), warn)
+        return PositiveList(opened.table.to_arrow(), opened.table.schema, may_add_rows and not opened.is_text)
+    _, table = engine_and_table(_as_frame(positives, ids), "the list of positives")
+    return PositiveList(table.to_arrow(), table.schema, may_add_rows)
+
+
+def _as_frame(positives: Any, ids: list[str]) -> Any:
+    if is_spark_frame(positives) or isinstance(positives, pd.DataFrame):
+        return positives
+    if isinstance(positives, Mapping):
+        positives = pd.Series(positives, name="value").rename_axis(ids)
+    if isinstance(positives, pd.Series) and str(positives.index.names[0]).casefold() == ids[0].casefold():
+        return positives.to_frame(positives.name or "value")
+    if isinstance(positives, pd.Series | pd.Index | np.ndarray) and positives.ndim == len(ids) == 1:
+        return pd.DataFrame({ids[0]: pd.Series(positives).array})  # in its own type, which shows any rounding
+    if not isinstance(positives, Iterable):
+        raise InputError(f"`positives` must be a list of ids, a frame or a path, but is {positives!r}.")
+    return pd.DataFrame(list(positives), columns=ids, dtype=object)
+
+
+def join_positives(table: Table, selection: Selection, positives: PositiveList, warn: Warn) -> tuple[Table, pa.Table]:
+    """The table, with any rows that case-control data adds, and the distinct `id_texts` of the positives."""
+    roles, listed = selection.roles, positives.schema
+    features = [column.name for column in selection.columns]
+    rows = id_lists.positive_rows(positives.rows, listed, table.schema, roles, features)
+    if not len(rows) and roles.label is None:
+        raise InputError(f"The list of positives, {listed.table}, is empty.")
+    ids = id_lists.listed_ids(rows, listed, table.schema, roles.ids)
+    needed = list(dict.fromkeys([*roles.ids, *roles.groups, *features]))
+    if positives.may_add_rows and all(name in listed for name in needed):
+        for column in selection.columns:
+            check_kind(column, listed)
+        own_rows = pa.table({name: _cast(rows[listed[name].name], table.schema, name) for name in needed})
+        table = _with_own_rows(table, selection, own_rows, ids, warn)
+    return table, ids.drop_null().group_by(ids.column_names).aggregate([])
+
+
+def _cast(values: pa.ChunkedArray, schema: Schema, name: str) -> pa.Array:
+    try:
+        return standardised(values).cast(schema[name].type, safe=not pa.types.is_floating(schema[name].type))
+    except pa.ArrowException as error:
+        raise InputError(f"Column '{name}' of `positives` does not match that of {schema.table}: {error}") from None
+
+
+def _with_own_rows(table: Table, selection: Selection, rows: pa.Table, ids: pa.Table, warn: Warn) -> Table:
+    """Add the positives that the table lacks. Those that it holds must be the same things, and not just share ids."""
+    found = table.look_up(Selection(selection.roles, []), ids, rows.column_names)
+    compared = found.positions[:_ROWS_TO_COMPARE]
+    alike = np.ones(len(compared), bool)
+    for name in rows.column_names:
+        ours = shown_values(found.shown[name][: len(compared)])
+        theirs = shown_values(rows[name].take(compared))
+        alike &= np.array(ours, object) == np.array(theirs, object)
+    if alike.sum() < len(compared) / 2:
+        raise InputError(
+            f"{len(found.positions):,} ids are in both `positives` and {table.schema.table}, mostly with other feature "
+            "values. If they are the same things, give `positives` only the id column. If not, make the ids distinct."
+        )
+    absent = rows.take(np.setdiff1d(np.arange(len(rows)), found.positions))
+    if not len(absent):
+        return table
+    warn(f"{len(absent):,} positives are not in {table.schema.table}, so their own rows were added.")
+    return table.with_rows(absent)

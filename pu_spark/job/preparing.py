@@ -1,0 +1,95 @@
+"""The steps of a run that come before the model. None of them writes."""
+
+import datetime
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from pu_spark.data.text import TextColumns
+from pu_spark.engines.interface import Input
+from pu_spark.job import night_checks
+from pu_spark.job.audits import audited_prior, newest_precise_audit
+from pu_spark.job.history import RECENT
+from pu_spark.job.labelling import LabelledTable, label_rows
+from pu_spark.job.night import Night
+from pu_spark.job.positives import read_positives
+from pu_spark.job.same_job import check_same_job, identity_of, stored_id_fields
+from pu_spark.job.sampling import SampledTable, draw_sample
+from pu_spark.job.scoring import check_id_names
+from pu_spark.store.schemas import RESERVED_NAMES
+
+
+@contextmanager
+def open_input(night: Night) -> Iterator[Input]:
+    """The input's rows that pass `where`."""
+    config = night.config
+    columns = TextColumns(config.id, config.group, config.text, config.label, config.features or None, config.exclude)
+    with night.journal.stage("read", "Opening the input"):
+        source = night.engine.open(config.input, config.csv, columns, night.journal.warn)
+        if config.where:
+            source = replace(source, table=night.engine.filtered(source.table, config.where, night.date))
+    try:
+        yield source
+    except Exception:  # a file that is rewritten under a run can fail it in any way at all
+        source.check_unchanged()
+        raise
+
+
+def label(night: Night, source: Input) -> LabelledTable:
+    """The table with each row's class, from the label column, the list of positives and the verdicts."""
+    config, model, warn = night.config, night.model, night.journal.warn
+    with night.journal.stage("check", "Checking the input"):
+        # With `where`, positives may add no rows of their own: those would have escaped it.
+        positives = read_positives(night.engine, config.positives, config.id, config.csv, warn, not config.where)
+        verdicts = night.history.marks() if model.task == "pu" else {}
+        labelled = label_rows(source.table, config, model.task, warn, positives, verdicts, model.trained)
+        model.check_table(labelled, config, warn)
+        return labelled
+
+
+def check_destination(night: Night, source: Input) -> None:
+    """Refuse an output that cannot be written, or that belongs to another job."""
+    night.history.outputs.check_writable()
+    check_id_names(night.config.id, night.model.model_type.outputs, RESERVED_NAMES)
+    if not night.options.replace:
+        check_same_job(night.history, night.identity, night.method_name, source.name)
+
+
+def check_against_history(night: Night, source: Input, labelled: LabelledTable) -> None:
+    """Refuse a table whose ids or labels do not follow on from the output's, or that has collapsed."""
+    history, earlier = night.history, night.history.standing
+    with night.journal.stage("check", "Comparing with earlier runs"):
+        stored_id_fields(history.outputs, labelled)
+        if labelled.task == "pu":
+            night_checks.check_verdicts_apply(history, night.identity, labelled)
+        # Another input for the same date has passed --replace, and owes nothing to the results that it replaces.
+        if night.options.force or earlier is None or (earlier.run_date == night.date and earlier.input != source.name):
+            return
+        row_counts = {"input": labelled.rows}
+        is_same_task = earlier.is_pu == (labelled.task == "pu")
+        if is_same_task and night.model.trained is None:
+            row_counts["labeled"] = int(labelled.class_rows[1] if earlier.is_pu else labelled.class_rows.sum())
+        night_checks.check_size(earlier, row_counts)
+        if is_same_task and earlier.is_pu:
+            night_checks.check_labels_kept(history, earlier, labelled)
+
+
+def sample(night: Night, labelled: LabelledTable) -> tuple[SampledTable, datetime.date | None]:
+    """The sample, and the date of the audit that its prior comes from, if one does."""
+    config, trained = night.config, night.model.trained
+    audit_date = None
+    if labelled.task == "pu" and trained is None:
+        same_rows = [run for run in night.history.runs if identity_of(run)["where"] == night.identity["where"]]
+        recent = [run for run in same_rows if night.date - RECENT <= run.run_date <= night.date]
+        audit = newest_precise_audit(night.history.outputs, recent, night.history.verdicts)
+        known = labelled.class_rows[1] / labelled.rows
+        if audit and (prior := audited_prior(audit, config.prior, config.unlabeled_prior, known, night.journal)):
+            config = config.model_copy(update={"prior": prior})
+            audit_date = audit[0]
+    with night.journal.stage("sample", "Sampling"):
+        return draw_sample(labelled, config, night.journal, trained.encoder if trained else None), audit_date
+
+
+def check_sample(night: Night, sampled: SampledTable) -> None:
+    with night.journal.stage("leaks", "Looking for leaks"):
+        night.model.check_sample(sampled, night.config)

@@ -1,0 +1,94 @@
+"""The steps of a run between its model and its commit: score every row, and look over the results."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from pu_spark.core.batch import Batch
+from pu_spark.core.contracts import Metric
+from pu_spark.core.errors import InputError
+from pu_spark.data.ids import as_tuples
+from pu_spark.job.history import RECENT
+from pu_spark.job.labelling import LabelledTable
+from pu_spark.job.night import Night
+from pu_spark.job.queue import Queue, build_queue, turnover
+from pu_spark.job.results import Results, queue_columns
+from pu_spark.job.sampling import SampledTable
+from pu_spark.job.scoring import score_rows
+from pu_spark.job.trained import TrainedModel
+from pu_spark.review.appraisal import Appraisal
+
+_DOUBTED_IN_REPORT = 20
+_REVIEWED = ("positive", "negative", "unsure")
+
+
+@dataclass(frozen=True)
+class Review:
+    row_counts: dict[str, int]
+    metrics: list[Metric]
+    profile: dict[str, Any]
+    queue: Queue | None = None
+
+
+@contextmanager
+def score(night: Night, labelled: LabelledTable, trained: TrainedModel) -> Iterator[Results]:
+    """Every row's results, kept aside until the block ends, so that they can be checked before they are published."""
+    with ExitStack() as stack:
+        with night.journal.stage("score", f"Scoring {labelled.rows:,} rows"):
+            if trained.task == "pu":
+                more = queue_columns(labelled.roles, f"audit/{night.date}", _reviewed_groups(night, labelled))
+                table = score_rows(labelled, trained, *more)
+            else:
+                table = score_rows(labelled, trained)
+            results = Results(stack.enter_context(table.cached()), labelled.roles, trained.model)
+            if (rows := results.counts["count"].sum()) != labelled.rows:
+                raise InputError(
+                    f"{labelled.rows:,} rows were checked, and {rows:,} scored. The input changed during the run, "
+                    "or `where` is not repeatable."
+                )
+        yield results
+
+
+def _reviewed_groups(night: Night, labelled: LabelledTable) -> np.ndarray:
+    ids = night.history.judged(*_REVIEWED, since=night.date - RECENT) if labelled.roles.groups else None
+    return np.empty(0, np.uint64) if ids is None else np.unique(labelled.look_up(ids)[1].groups)
+
+
+def review(night: Night, sampled: SampledTable, results: Results) -> Review:
+    """Count the results, measure their drift, and draw up the queue."""
+    history, warn = night.history, night.journal.warn
+    with night.journal.stage("review", "Reviewing the results"):
+        row_counts, metrics = results.model.summarise(results.counts)
+        row_counts = {"input": sampled.labelled.rows, "sampled": len(sampled.sample())} | row_counts
+        appraisal = Appraisal(results.model, sampled.fair_sample())
+        profile = appraisal.profile()
+        if last_night := history.last_night:
+            is_same_method = last_night.method == night.method_name
+            metrics += appraisal.drift_from(history.outputs.profile(last_night), is_same_method, warn)
+        if sampled.labelled.task != "pu":
+            return Review(row_counts, metrics, profile | {"most_doubted": results.most_doubted(_DOUBTED_IN_REPORT)})
+
+        answered = _answered_rows(sampled, history.judged("positive", "negative"))
+        if answered and (remaining := appraisal.remaining(answered)):
+            metrics += remaining.metrics()
+            profile |= {"recall_curve": remaining.curve(), "reviewed_rows": len(answered)}
+        last_queue = history.last_queue()
+        queue = build_queue(results, appraisal, sampled, night.config.review, last_queue)
+        reviewed = history.judged(*_REVIEWED)
+        last_top = {ids for ids, kind in last_queue.items() if kind == "top"} - set(
+            as_tuples(reviewed) if reviewed else []
+        )
+        return Review(row_counts, metrics + turnover(queue, last_top, warn), profile, queue)
+
+
+def _answered_rows(sampled: SampledTable, ids: pa.Table | None) -> Batch | None:
+    """The rows with a verdict that the held-out figures count as unlabeled."""
+    if ids is None:
+        return None
+    rows = sampled.labelled.table.look_up(sampled.selection, ids).rows
+    is_unlabeled = rows.labels == 0 if sampled.fair_sample() is sampled.sample() else ~rows.is_input_positive
+    return rows.take(np.flatnonzero(is_unlabeled)).batch(sampled.encoder) if is_unlabeled.any() else None

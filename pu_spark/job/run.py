@@ -1,0 +1,100 @@
+"""One run, from top to bottom, and the two commands that take only its first steps."""
+
+import datetime
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from pu_spark.core.contracts import Method
+from pu_spark.core.secrets import without_secrets
+from pu_spark.data.config import Config
+from pu_spark.job import preparing, reviewing
+from pu_spark.job.committing import commit, write_report
+from pu_spark.job.fitting import metrics_frame
+from pu_spark.job.night import Night, Options, begin_night
+from pu_spark.job.night_checks import check_better_than_chance
+from pu_spark.job.record import Record
+from pu_spark.job.sampling import SampledTable
+from pu_spark.methods import comparison
+from pu_spark.review.appraisal import beats_chance, chance_finding
+
+
+@dataclass(frozen=True)
+class RunResult:
+    run_id: str
+    run_date: datetime.date
+    method: str
+    engine: str
+    output: str
+    tables: list[str]
+    row_counts: dict[str, int]
+    metrics: pd.DataFrame
+    stage_seconds: dict[str, float]
+    warnings: list[str]
+    report: Path | None
+
+
+def run_job(config: Config, date: datetime.date, options: Options) -> RunResult:
+    """Open, label, sample, check, fit, score, review and commit. Nothing is written before the last step."""
+    with begin_night(config, date, options, records_failure=True) as night, preparing.open_input(night) as source:
+        preparing.check_destination(night, source)
+        labelled = preparing.label(night, source)
+        preparing.check_against_history(night, source, labelled)
+        sampled, audit_date = preparing.sample(night, labelled)
+        preparing.check_sample(night, sampled)
+
+        trained, metrics = night.model.get(sampled)
+        if not options.force:
+            check_better_than_chance(night.history, chance_finding(metrics))
+
+        with reviewing.score(night, labelled, trained) as results:
+            review = reviewing.review(night, sampled, results)
+            profile = review.profile | {"engine": night.engine.name, "beats_chance": beats_chance(metrics)}
+            record = Record(
+                started_at=night.started_at,
+                config=night.described_config(),
+                input=source.name,
+                input_version=source.version,
+                model_run_id=night.model.run_id or night.run_id,
+                row_counts=review.row_counts,
+                profile=profile | ({"prior_from_audit": audit_date.isoformat()} if audit_date else {}),
+            )
+            metrics += review.metrics
+            commit(night, source, labelled, trained, results, review.queue, metrics, record)
+
+    return RunResult(
+        run_id=night.run_id,
+        run_date=date,
+        method=night.method_name,
+        engine=night.engine.name,
+        output=without_secrets(night.history.outputs.location),
+        tables=list(night.publication.versions),
+        row_counts=review.row_counts,
+        metrics=metrics_frame(metrics),
+        stage_seconds=night.journal.stage_seconds,
+        warnings=night.journal.warnings,
+        report=write_report(night),
+    )
+
+
+def check_job(config: Config, date: datetime.date, options: Options) -> tuple[Night, SampledTable]:
+    """Take a run's steps up to the fit, which refuse whatever the run would refuse by then."""
+    with begin_night(config, date, options, records_failure=False) as night, preparing.open_input(night) as source:
+        preparing.check_destination(night, source)
+        labelled = preparing.label(night, source)
+        preparing.check_against_history(night, source, labelled)
+        sampled, _ = preparing.sample(night, labelled)
+        preparing.check_sample(night, sampled)
+        return night, sampled
+
+
+def compare_methods(config: Config, date: datetime.date, methods: list[Method]) -> pd.DataFrame:
+    """PU methods side by side on the job's input. The config's own method stands for its name, with its parameters."""
+    chosen = comparison.contenders([config.method] if config.method.task != "pu" and not methods else methods)
+    chosen = [config.method if method == type(config.method)() else method for method in chosen]
+    config = config.model_copy(update={"method": chosen[0]})
+    with begin_night(config, date, Options(), records_failure=False) as night, preparing.open_input(night) as source:
+        sampled, _ = preparing.sample(night, preparing.label(night, source))
+        preparing.check_sample(night, sampled)
+        return comparison.compare(sampled, chosen)

@@ -1,0 +1,43 @@
+"""Scores every row of a table."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from pu_spark.core.contracts import Output
+from pu_spark.core.errors import InputError, listing
+from pu_spark.data.rows import Mark, Rows
+from pu_spark.engines.interface import Table
+from pu_spark.job.labelling import LabelledTable
+from pu_spark.job.sampling import encoded_selection
+from pu_spark.job.trained import TrainedModel
+
+Outputs = dict[str, np.ndarray]
+
+
+def check_id_names(ids: Sequence[str], outputs: Sequence[Output], reserved: Sequence[str] = ()) -> None:
+    taken = {name.casefold() for name in [*(output.name for output in outputs), *reserved]}
+    if clashes := [name for name in ids if name.casefold() in taken]:
+        raise InputError(f"The id column {listing(clashes)} has the name of an output column. Rename it.")
+
+
+def score_rows(
+    labelled: LabelledTable,
+    trained: TrainedModel,
+    more_outputs: Sequence[Output] = (),
+    more: Callable[[Rows, Outputs], Outputs] = lambda rows, outputs: {},
+) -> Table:
+    """The ids and the model's outputs for every row. `more` works out `more_outputs` in the same pass."""
+    model, encoder = trained.model, trained.encoder
+    check_id_names(labelled.roles.ids, model.outputs)
+
+    def score(rows: Rows) -> Outputs:
+        outputs = model.score(rows.batch(encoder))
+        is_cleared = rows.has(Mark.CLEARED) & ~rows.is_input_positive
+        if is_cleared.any():  # investigators have the last word, though the score stands
+            outputs["is_predicted_positive"] = outputs["is_predicted_positive"] & ~is_cleared
+            outputs["probability"] = np.where(is_cleared, 0.0, outputs["probability"])
+        return outputs | more(rows, outputs)
+
+    selection = encoded_selection(labelled, encoder)
+    return labelled.table.score(selection, score, [*model.outputs, *more_outputs], labelled.classes)

@@ -1,0 +1,144 @@
+"""Delta tables at a path, with no JVM. A small commit takes milliseconds here, and seconds through Spark."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from deltalake import DeltaTable, write_deltalake
+from deltalake.exceptions import TableNotFoundError
+
+from pu_spark.core.errors import InputError
+from pu_spark.data import locations
+from pu_spark.store.delta_store import DeltaStore, View
+from pu_spark.store.schemas import UNPARTITIONED, table_properties
+
+SCHEMES = ("s3:", "s3a:", "gs:", "abfs:", "abfss:")
+_S3_OPTIONS = {
+    "endpoint": "aws_endpoint_url",
+    "endpoint.region": "aws_region",
+    "access.key": "aws_access_key_id",
+    "secret.key": "aws_secret_access_key",
+    "session.token": "aws_session_token",
+}
+
+
+def _storage_options(spark_settings: Mapping[str, str]) -> dict[str, str]:
+    given = {name: spark_settings.get(f"spark.hadoop.fs.s3a.{key}") for key, name in _S3_OPTIONS.items()}
+    options = {name: value for name, value in given.items() if value}
+    if endpoint := options.get("aws_endpoint_url"):
+        options["aws_endpoint_url"] = endpoint if "://" in endpoint else f"https://{endpoint}"
+        options["aws_allow_http"] = str(endpoint.startswith("http:")).lower()
+    return options
+
+
+def _maps_columns(table: DeltaTable) -> bool:
+    return "delta.columnMapping.mode" in table.metadata().configuration
+
+
+class _Scan:
+    """Rows that can be streamed any number of times."""
+
+    def __init__(self, table: DeltaTable, where: str) -> None:
+        self.table, self.where = table, where
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+        return self.table.scan(predicate=self.where).__arrow_c_stream__(requested_schema)
+
+
+class DirectStore(DeltaStore):
+    def __init__(self, location: str, spark_settings: Mapping[str, str] | None = None) -> None:
+        self.folder = locations.local_path(location)
+        self.location = self.folder or locations.absolute(location)
+        self._options = _storage_options(spark_settings or {}) if location.startswith("s3") else None
+
+    def address(self, table: str) -> str:
+        return f"{self.location}/{table}"
+
+    def _uri(self, table: str) -> str:
+        return Path(self.address(table)).as_uri() if self.folder else self.address(table)
+
+    def _open(self, table: str, version: int | None = None) -> DeltaTable | None:
+        if self.folder and not os.path.isdir(f"{self.address(table)}/_delta_log"):
+            return None
+        try:
+            return DeltaTable(self._uri(table), version, storage_options=self._options)
+        except TableNotFoundError:
+            return None
+
+    def _existing(self, table: str, version: int | None = None) -> DeltaTable:
+        if (found := self._open(table, version)) is None:
+            raise InputError(f"There is no table at {self.address(table)} yet.")
+        return found
+
+    def version(self, table: str) -> int | None:
+        return None if (found := self._open(table)) is None else found.version()
+
+    @staticmethod
+    def _schema(table: DeltaTable, columns: Sequence[str] | None) -> pa.Schema:
+        schema = pa.schema(table.schema().to_arrow())
+        return schema if columns is None else pa.schema(map(schema.field, columns))
+
+    def _batches(self, table: DeltaTable, where: str, schema: pa.Schema) -> Iterator[pa.Table]:
+        for batch in pa.RecordBatchReader.from_stream(table.scan(schema.names, where)):
+            yield pa.Table.from_batches([batch]).cast(schema)
+
+    def read(self, view: View, columns: Sequence[str] | None = None, most: int | None = None) -> pa.Table | None:
+        if (table := self._open(view.table, view.version)) is None:
+            return None
+        schema = self._schema(table, columns)
+        parts = [schema.empty_table()]
+        for part in self._batches(table, view.where, schema) if most != 0 else []:
+            parts.append(part)
+            if most is not None and sum(map(len, parts)) >= most:
+                break
+        return pa.concat_tables(parts)[:most]
+
+    def among(self, view: View, ids: pa.Table) -> pa.Table:
+        table = self._existing(view.table, view.version)
+        names = ids.column_names
+        parts = self._batches(table, view.where, self._schema(table, names))
+        return pa.concat_tables([ids[:0], *(ids.join(part, names, join_type="left semi") for part in parts)])
+
+    def write(self, table: str, rows: pa.Table, replacing: str | None = None) -> int:
+        how: dict[str, Any] = {"mode": "overwrite", "predicate": replacing} if replacing else {"mode": "append"}
+        if (existing := self._open(table)) is None:
+            how = {"mode": "append", "configuration": table_properties(table, rows.schema)}
+        else:  # names match in any letter case, as they do in Spark
+            spelled = {name.casefold(): name for name in self._schema(existing, None).names}
+            rows = rows.rename_columns([spelled.get(name.casefold(), name) for name in rows.column_names])
+        partitions = None if table in UNPARTITIONED else ["run_date"]
+        write_deltalake(self._uri(table), rows, partition_by=partitions, storage_options=self._options, **how)
+        return self._existing(table).version()
+
+    def delete(self, table: str, where: str) -> None:
+        self._existing(table).delete(where)
+
+    def compact(self, table: str) -> None:
+        self._existing(table).optimize.compact()
+        self._existing(table).vacuum(dry_run=False, full=True)
+
+    def sql(self, statement: str, views: Mapping[str, View]) -> pa.RecordBatchReader:
+        import duckdb
+
+        connection = duckdb.connect(config={"autoinstall_known_extensions": False})
+        for name, view in views.items():
+            connection.register(f"_{name}", self._rows(view))
+            connection.execute(f"CREATE TEMP VIEW {name} AS FROM _{name} WHERE {view.where}")
+        try:
+            if (result := connection.sql(statement)) is None:
+                raise InputError("The statement gives no rows. Write a SELECT.")
+            return result.to_arrow_reader()
+        except duckdb.Error as error:
+            raise InputError(f"The query failed: {error}") from None
+
+    def _rows(self, view: View) -> Any:
+        """DuckDB skips the parts of a dataset that a query does not need, but a dataset cannot map columns."""
+        from pyarrow import fs
+
+        table = self._existing(view.table, view.version)
+        if _maps_columns(table):
+            return _Scan(table, view.where)
+        files = fs.SubTreeFileSystem(self.address(view.table), fs.LocalFileSystem()) if self.folder else None
+        return table.to_pyarrow_dataset(filesystem=files)
