@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test quick-test fault-test deploy-test s3-test lint pack setup deploy-setup benchmark-setup
+.PHONY: demo test quick-test spark-test fault-test deploy-test s3-test lint pack setup deploy-setup benchmark-setup
 
 demo: setup
 	$(BIN)/pu-spark demo --engine spark
@@ -10,10 +10,13 @@ test: setup
 	$(BIN)/pytest
 
 quick-test: setup
-	$(BIN)/pytest -m "not spark and not deploy"
+	$(BIN)/pytest -m "not spark and not slow and not deploy"
+
+spark-test: setup
+	$(BIN)/pytest -m "spark and slow" --ignore tests/faults
 
 fault-test: setup
-	$(BIN)/pytest -m spark tests/faults
+	$(BIN)/pytest -m "not deploy" tests/faults
 
 deploy-test: deploy-setup
 	$(BIN)/pytest -m deploy tests/deploy --ignore tests/deploy/test_s3.py

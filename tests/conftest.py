@@ -16,3 +16,16 @@ def spark(tmp_path_factory):
     own = {"spark.master": "local[2]", "spark.sql.shuffle.partitions": "2", "spark.sql.warehouse.dir": warehouse}
     with session(QUICK_JVM | own | {"spark.sql.session.timeZone": "America/New_York"}) as spark:
         yield spark
+
+
+# A test that takes `engine` runs on both. `make test` runs its Spark half only if it is marked `always_on_both`.
+always_on_both = pytest.mark.parametrize(
+    "engine", ["local", pytest.param("spark", marks=pytest.mark.spark)], indirect=True
+)
+
+
+@pytest.fixture(params=["local", pytest.param("spark", marks=[pytest.mark.spark, pytest.mark.slow])])
+def engine(request):
+    if request.param == "spark":
+        request.getfixturevalue("spark")
+    return request.param

@@ -1,9 +1,11 @@
+import inspect
 import subprocess
 import sys
 
 import numpy as np
 import pandas as pd
 import pytest
+from deltalake import write_deltalake
 
 import pu_spark as pu
 from tests.tables import blobs, source
@@ -90,8 +92,8 @@ def test_an_id_may_be_several_columns_or_the_index():
     positives = list(frame.loc[frame.s == 1, ["region", "id"]].itertuples(index=False))
     indexed = frame.drop(columns="s").set_index(["region", "id"])
     scores = pu.fit(indexed, QUICK, id=["region", "id"], positives=positives).score(indexed)
-    assert scores[["region", "id"]].equals(frame[["region", "id"]])
-    assert (scores.is_labeled == frame.s).all()
+    assert scores.reset_index(drop=True)[["region", "id"]].equals(frame[["region", "id"]])
+    assert scores.is_labeled.tolist() == frame.s.tolist()
 
 
 def test_the_seed_changes_the_draws():
@@ -116,10 +118,25 @@ def test_pandas_needs_neither_spark_nor_scikit_learn():
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
 
 
-def test_positives_may_be_a_generator_but_not_of_mixed_types_or_a_delta_folder(tmp_path):
+def test_positives_may_be_a_generator_or_a_delta_table_but_not_of_mixed_types(tmp_path):
     model = pu.fit(FRAME, QUICK, id="id", exclude="s", positives=iter(FRAME.id[FRAME.s == 1]))
     assert (model.score(FRAME).is_labeled == FRAME.s).all()
-    (tmp_path / "_delta_log").mkdir()
-    for positives, message in [([1, "2"], "mixed Python objects"), (tmp_path, "is a Delta table")]:
-        with pytest.raises(pu.InputError, match=message):
-            pu.fit(FRAME, QUICK, id="id", positives=positives)
+    write_deltalake(tmp_path, FRAME.loc[FRAME.s == 1, ["id"]])
+    assert (model.score(FRAME, tmp_path).is_labeled == FRAME.s).all()
+    with pytest.raises(pu.InputError, match="mixed Python objects"):
+        pu.fit(FRAME, QUICK, id="id", positives=[1, "2"])
+
+
+def test_a_fit_ranks_its_columns_and_warns_when_it_is_useless():
+    model = pu.fit(FRAME, pu.PUBagging(trees=50), id="id", label="s")
+    importance = model.metrics.set_index("metric").value.filter(like="importance:")
+    assert set(importance.nlargest(2).index) == {"importance:a", "importance:b"}
+    assert not model.warnings
+    assert "no better than chance" in str(pu.fit(FRAME[["id", "s", "c", "d"]], id="id", label="s").warnings)
+
+
+@pytest.mark.parametrize("name", ["fit", "compare", "load", "run", "hide_positives", "flip_labels"])
+def test_a_public_function_is_listed_and_documents_each_parameter(name):
+    function = getattr(pu, name)
+    assert name in dir(pu)
+    assert [each for each in inspect.signature(function).parameters if each not in function.__doc__] == []

@@ -44,8 +44,26 @@ def test_a_mistake_exits_2_with_one_line(arguments, message, capsys):
     assert message in line
 
 
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["spark.secret.key: hunter2"],
+        ["spark.secret.key:hunter2=="],
+        ["spark.secret.key", "hunter2"],
+        ["spark.secret.key=", "hunter2"],
+        ["spark.secret.key", "=", "hunter2"],
+        ["spark=hunter2"],
+        ["spark={spark.secret.key=hunter2}"],
+    ],
+    ids=str,
+)
+def test_a_mistyped_setting_is_refused_without_its_secret(words, capsys):
+    assert exit_code("check", ROOT / "conf/dps.yaml", "--set", *words) == 2
+    assert "hunter2" not in str(capsys.readouterr())
+
+
 def test_a_missing_java_is_explained(tmp_path):
-    command = [Path(sys.executable).with_name("pu-spark"), "run", ROOT / "conf/dps.yaml"]
+    command = [Path(sys.executable).with_name("pu-spark"), "run", ROOT / "conf/dps.yaml", "--set", "engine=spark"]
     done = subprocess.run(command, env=os.environ | {"JAVA_HOME": str(tmp_path)}, capture_output=True, text=True)
     assert done.returncode == 1
     assert "Spark needs Java 17" in done.stderr

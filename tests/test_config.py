@@ -22,6 +22,24 @@ def test_set_reaches_method_parameters_and_spark_settings(tmp_path):
     assert config.spark == {"spark.ui.enabled": "true"}
 
 
+def test_values_stay_as_typed_and_a_methods_become_numbers(tmp_path):
+    text = """
+exclude: [no, on, 010, 1.10, 2027-01-01, 1e3, True]
+positive_label: 010
+sample_rows: 250_000
+prior: 1e-2
+spark: {spark.sql.session.timeZone: +10:00, spark.x: 0x10}
+method: {trees: 010, clean_positives: yes, learner: {name: LinearSVC, C: 1e-3, class_weight: {0: 1, 1: 5}}}
+"""
+    config = load(tmp_path, FOUR_KEYS + text, "group=no", "csv.day_first=false")
+    assert config.exclude == ["no", "on", "010", "1.10", "2027-01-01", "1e3", "True"]
+    assert (config.positive_label, config.group, config.csv.day_first) == ("010", ["no"], False)
+    assert (config.sample_rows, config.prior, config.method.trees) == (250_000, 0.01, 10)
+    assert config.spark == {"spark.sql.session.timeZone": "+10:00", "spark.x": "0x10"}
+    assert (config.method.learner.C, config.method.learner.class_weight) == (0.001, {0: 1, 1: 5})
+    assert config.method.clean_positives.name == "label_noise"
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

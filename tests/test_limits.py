@@ -12,7 +12,6 @@ import resource
 
 resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
 import numpy as np, pandas as pd, pu_spark as pu
-from pu_spark.store.text_files import read_text_table
 
 rows = np.arange(200_000)
 frame = pd.DataFrame({"id": rows, "s": rows % 50 == 0, "x": np.sin(rows)})
@@ -33,7 +32,7 @@ for table, method, keys in cases:
 with open("wide.csv", "w") as file:
     file.write(",".join(f"c{at}" for at in range(50_000)) + "\\n" + ("1," * 49_999 + "1\\n") * 20)
 try:
-    read_text_table("wide.csv")
+    pu.fit(frame, id="id", positives="wide.csv")
 except pu.InputError as error:
     print(error)
 """
@@ -65,7 +64,7 @@ def test_each_limit_is_refused_under_a_memory_cap(tmp_path):
     ],
 )
 def test_spark_refuses_each_limit_before_it_samples(spark, monkeypatch, column, label, cause):
-    monkeypatch.setattr("pu_spark.engines.spark_table.SparkTable._collect", lambda *_: pytest.fail("it sampled"))
+    monkeypatch.setattr("pu_spark.engines.spark.table.SparkTable.collect", lambda *_: pytest.fail("it sampled"))
     frame = spark.range(20_000).selectExpr("id", f"{column} AS x", f"{label} AS s")
     with pytest.raises(pu.InputError, match=cause):
         pu.fit(frame, "label_noise", id="id", label="s")

@@ -12,6 +12,7 @@ import pytest
 import yaml
 
 import pu_spark as pu
+from pu_spark.store.direct_store import DirectStore
 from pu_spark.store.outputs import Outputs
 from pu_spark.store.query import query
 from tests.conftest import QUICK_JVM
@@ -25,16 +26,16 @@ KEYS = {"id": "id", "label": "s", "method": {"trees": 20}}
 
 
 class Job:
-    def __init__(self, table, folder):
+    def __init__(self, table, folder, engine):
         self.table, self.out, self.config = table, folder / "out", folder / "job.yaml"
-        self.keys = KEYS | {"input": str(table), "output": str(self.out)}
+        self.keys = KEYS | {"input": str(table), "output": str(self.out), "engine": engine}
         self.config.write_text(yaml.safe_dump(self.keys | {"spark": QUICK_JVM}))
 
     def run(self, date=NIGHT, **options):
         return pu.run(self.keys, date, **options)
 
     def start(self, date=NIGHT, *arguments, fault=None):
-        """In a process group of its own, with its own JVM."""
+        """In a process group of its own, with its own JVM if it needs one."""
         faulty = [sys.executable, Path(__file__).with_name("faulty_run.py"), fault]
         command = faulty if fault else [Path(sys.executable).with_name("pu-spark"), "run"]
         environment = {name: value for name, value in os.environ.items() if not name.startswith("PYSPARK_GATEWAY")}
@@ -43,7 +44,7 @@ class Job:
         )
 
     def latest(self, table):
-        return query(Outputs(None, str(self.out)), f"SELECT * FROM latest_{table}").read_pandas()
+        return query(Outputs(DirectStore(str(self.out))), f"SELECT * FROM latest_{table}").read_pandas()
 
     def statuses(self):
         return read(self.out / "runs").sort_values("finished_at").status.tolist()
@@ -79,9 +80,9 @@ class Job:
 
 
 @pytest.fixture(scope="session")
-def good_night(spark, tmp_path_factory):
+def good_night(tmp_path_factory):
     folder = tmp_path_factory.mktemp("night")
-    job = Job(folder / "in.parquet", folder)
+    job = Job(folder / "in.parquet", folder, "local")
     FRAME.to_parquet(job.table)
     job.run()
     # Negative verdicts change no score, so every later run must give the same ones.
@@ -92,7 +93,7 @@ def good_night(spark, tmp_path_factory):
 
 
 @pytest.fixture
-def job(good_night, tmp_path):
+def job(good_night, engine, tmp_path):
     FRAME.to_parquet(good_night.table)
     shutil.copytree(good_night.out, tmp_path / "out")
-    return Job(good_night.table, tmp_path)
+    return Job(good_night.table, tmp_path, engine)

@@ -12,10 +12,10 @@ import sys
 import threading
 from pathlib import Path
 
-from pu_spark.core.stages import Stages
-
 from pu_spark import cli
-from pu_spark.engines import udfs
+from pu_spark.core.journal import Journal
+from pu_spark.engines.spark import udfs
+from pu_spark.job import committing
 from pu_spark.store.publication import Publication
 
 kind, *details = sys.argv[1].split(":")
@@ -27,10 +27,10 @@ def die():
     os.kill(os.getpid() if details[-1] == "python" else -os.getpgid(0), signal.SIGKILL)
 
 
-def entering(stages, name, doing, enter=Stages.__call__):
+def entering(journal, name, doing, enter=Journal.stage):
     if name == details[0]:
         threading.Timer(float(details[1]), die).start()
-    return enter(stages, name, doing)
+    return enter(journal, name, doing)
 
 
 def counted(write):
@@ -43,25 +43,24 @@ def counted(write):
     return writing
 
 
-def dying_once(model, kind=kind, marker=Path(details[0])):
-    class Dying:
-        def score(self, batch):
-            try:
-                marker.touch(exist_ok=False)
-            except FileExistsError:
-                return model.score(batch)
-            # A worker's parent is Spark's daemon, whose parent is the executor.
-            daemon = Path(f"/proc/{os.getppid()}/stat").read_text().rpartition(")")[2].split()
-            os.kill(os.getpid() if kind == "worker" else int(daemon[1]), signal.SIGKILL)
-            os._exit(1)
+def dying_once(score, kind=kind, marker=Path(details[0])):
+    def dying(rows):
+        try:
+            marker.touch(exist_ok=False)
+        except FileExistsError:
+            return score(rows)
+        # A worker's parent is Spark's daemon, whose parent is the executor.
+        daemon = Path(f"/proc/{os.getppid()}/stat").read_text().rpartition(")")[2].split()
+        os.kill(os.getpid() if kind == "worker" else int(daemon[1]), signal.SIGKILL)
+        os._exit(1)
 
-    return Dying()
+    return dying
 
 
 if kind == "stage":
-    Stages.__call__ = entering
+    Journal.stage = entering
 elif kind == "commit":
-    Publication.write, Publication.replace_results = counted(Publication.write), counted(Publication.replace_results)
+    Publication.write, committing._write_results = counted(Publication.write), counted(committing._write_results)
 else:
-    udfs.scorer = lambda model, *rest, scorer=udfs.scorer: scorer(dying_once(model), *rest)
+    udfs.scorer = lambda score, wire, scorer=udfs.scorer: scorer(dying_once(score), wire)
 cli.main(["run", *sys.argv[2:]])

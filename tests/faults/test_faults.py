@@ -12,17 +12,18 @@ from contextlib import contextmanager
 import pyarrow as pa
 import pytest
 from deltalake import DeltaTable, write_deltalake
-from pu_spark.fitted import Fit
-from pu_spark.pipeline.publishing import Publisher
 
 import pu_spark as pu
-from pu_spark.store.publication import Publication
+from pu_spark.job import reviewing
+from pu_spark.job.fitting import NewModel
 from tests.faults.conftest import FRAME, NIGHT
 from tests.stored import read
 from tests.test_cli import exit_code
 
-pytestmark = pytest.mark.spark
 NEXT = NIGHT + datetime.timedelta(1)
+on_spark = pytest.mark.parametrize(
+    "engine", [pytest.param("spark", marks=[pytest.mark.spark, pytest.mark.slow])], indirect=True
+)
 
 
 def slow(*values):
@@ -30,18 +31,21 @@ def slow(*values):
 
 
 # The commits are to models, scores, audits, review_queue, metrics and runs.
-KILLS = [
-    *map(slow, ["stage:start:3", "stage:check:0.2:python", "stage:sample:0", "stage:fit:0.01:python", "commit:1"]),
-    *(slow(f"stage:score:{seconds}{':python' * (at % 2)}") for at, seconds in enumerate([0.3, 1, 1.5, 2, 2.5, 3, 3.5])),
-    "commit:2:python",
-    *map(slow, ["stage:review:0.3", "commit:3", "commit:4:python", "commit:5", "commit:6", "stage:report:0.1"]),
-    slow("stage:publish:0.005"),  # in the middle of a small commit
-]
+COMMITS = [*map(slow, ["commit:1", "commit:3", "commit:4:python", "commit:5", "commit:6"]), "commit:2:python"]
+STAGES = ["start:3", "check:0.2:python", "sample:0", "fit:0.01:python", "score:0.3", "review:0.3", "report:0.01"]
+STAGES += [f"publish:{seconds}{':python' * (at % 2)}" for at, seconds in enumerate([0.005, 0.5, 1, 1.5, 2, 2.5])]
 
 
-@pytest.mark.parametrize("fault", KILLS)
-def test_a_killed_driver(job, fault):
+@pytest.mark.parametrize("fault", COMMITS)
+def test_a_driver_that_is_killed_after_a_commit(job, fault):
     assert job.start(fault=fault).wait() == -signal.SIGKILL
+    job.assert_recovers()
+
+
+@on_spark
+@pytest.mark.parametrize("stage", STAGES)
+def test_a_driver_that_is_killed_in_a_stage(job, stage):
+    assert job.start(fault=f"stage:{stage}").wait() == -signal.SIGKILL
     job.assert_recovers()
 
 
@@ -51,7 +55,7 @@ def test_a_new_date_that_is_half_published_is_not_the_latest(job):
     job.assert_recovers()
 
 
-@pytest.mark.slow
+@on_spark
 def test_a_run_that_is_told_to_stop_is_recorded(job):
     process = job.start()
     while len(DeltaTable(job.out / "models").file_uris()) < 2 and process.poll() is None:
@@ -62,7 +66,8 @@ def test_a_run_that_is_told_to_stop_is_recorded(job):
     job.assert_recovers()
 
 
-@pytest.mark.parametrize(("victim", "master"), [("worker", "local[2,3]"), slow("executor", "local-cluster[2,1,1024]")])
+@on_spark
+@pytest.mark.parametrize(("victim", "master"), [("worker", "local[2,3]"), ("executor", "local-cluster[2,1,1024]")])
 def test_the_job_survives_a_killed_worker_or_executor(job, tmp_path, monkeypatch, victim, master):
     monkeypatch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
     assert job.start(NEXT, "--set", f"spark.master={master}", fault=f"{victim}:{tmp_path}/killed").wait() == 0
@@ -86,7 +91,8 @@ def test_two_runs_at_once(job, other, is_first, in_processes):
     job.assert_same_scores() if is_first else job.assert_recovers(other)
 
 
-@pytest.mark.parametrize(("owner", "step"), [(Fit, "of"), slow(Publication, "store_model"), slow(Publisher, "review")])
+@on_spark
+@pytest.mark.parametrize(("owner", "step"), [(NewModel, "get"), (reviewing, "score"), (reviewing, "review")])
 def test_parquet_that_is_rewritten_during_the_run(job, monkeypatch, owner, step):
     def rewriting(*arguments, original=getattr(owner, step)):  # noqa: B008
         FRAME.assign(id=FRAME.id // 2).to_parquet(job.table)
@@ -96,6 +102,7 @@ def test_parquet_that_is_rewritten_during_the_run(job, monkeypatch, owner, step)
         patch.setattr(owner, step, rewriting)
         job.run()
     assert job.statuses() == ["succeeded", "failed"]
+    assert DeltaTable(job.out / "scores").version() == 0
     job.assert_recovers()
 
 
@@ -103,11 +110,11 @@ def test_parquet_that_is_rewritten_during_the_run(job, monkeypatch, owner, step)
 def test_delta_that_changes_during_the_run_is_read_as_it_was(job, tmp_path, monkeypatch):
     write_deltalake(tmp_path / "delta", FRAME)
 
-    def overwriting(*arguments, original=Fit.of):
+    def overwriting(*arguments, original=NewModel.get):
         write_deltalake(tmp_path / "delta", FRAME[:5], mode="overwrite")
         return original(*arguments)
 
-    monkeypatch.setattr(Fit, "of", overwriting)
+    monkeypatch.setattr(NewModel, "get", overwriting)
     pu.run(job.keys | {"input": str(tmp_path / "delta")}, NEXT)
     job.assert_whole(NEXT)
     job.assert_same_scores()

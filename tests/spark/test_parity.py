@@ -8,14 +8,12 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from chispa import assert_df_equality
-from pu_spark.engines.reading import Reading
-from pu_spark.fitted import table_of
 from pyspark.ml.linalg import Vectors
 from pyspark.sql import functions as F
 
 import pu_spark as pu
 from pu_spark.methods import METHODS
-from tests.tables import blobs, quick, raw_table
+from tests.tables import blobs, quick, raw_table, source
 
 pytestmark = pytest.mark.spark
 KEYS = {"id": "id", "label": "s", "text": "note", "sample_rows": 800}
@@ -55,7 +53,14 @@ def test_scores_do_not_depend_on_the_engine_or_the_partitions(raw, layout):
     pd.testing.assert_frame_equal(ours.metrics, theirs.metrics)
 
 
-@pytest.mark.parametrize("method", [*METHODS, {"learner": "LinearSVC", "trees": 5}], ids=str)
+# One method for each way of using an engine. `make spark-test` runs the others.
+_QUICK = ["pu_bagging", "one_dnf", "spy", "label_noise"]
+_OTHERS = [*sorted(METHODS.keys() - _QUICK), {"learner": "LinearSVC", "trees": 5}]
+
+
+@pytest.mark.parametrize(
+    "method", [*_QUICK, *(pytest.param(each, marks=pytest.mark.slow) for each in _OTHERS)], ids=str
+)
 def test_every_method_agrees(raw, method):
     method = quick(method) if isinstance(method, str) else method
     keys = KEYS | {"features": ["a.b", "with `tick`", "colour"], "group": "shop"}
@@ -99,9 +104,9 @@ def test_ids_of_every_type_hash_alike(spark):
             "bytes": [b"\xff\0", b""],
         }
     )
-    reading = Reading(id=list(frame.columns), label="s", seed=-3)
+    keys = {"id": list(frame.columns), "seed": -3}
     frame = frame.assign(s=0, x=1.0)
-    found, expected = (table_of(each, reading, "pu").sample().keys for each in (on_spark(spark, frame), frame))
+    found, expected = (source(each, **keys).sample().keys for each in (on_spark(spark, frame), frame))
     assert found.tolist() == expected.tolist()
 
 
@@ -137,13 +142,13 @@ def test_a_row_with_no_vote_is_null_not_nan(spark):
 
 
 def test_totals_cover_every_row_once(raw):
-    table = table_of(raw[1].repartition(5), Reading(**KEYS), "pu")
+    table = source(raw[1].repartition(5), **KEYS)
     assert table.total(lambda batch: batch.labels, 2).tolist() == np.bincount(raw[0].s).tolist()
 
 
 def test_a_repeated_id_is_found_in_a_table_too_large_to_collect(spark, monkeypatch):
     for limit in ("_KEYS_ON_DRIVER", "_KEYS_A_BUCKET"):
-        monkeypatch.setattr(f"pu_spark.engines.spark_table.{limit}", 300)
+        monkeypatch.setattr(f"pu_spark.engines.spark.table.{limit}", 300)
     frame = (
         spark.range(1000, numPartitions=3).union(spark.range(500, 502)).selectExpr("id", "id < 50 AS s", "id % 7 AS x")
     )
@@ -189,5 +194,5 @@ def test_a_csv_of_whole_rows_lists_ids_of_any_type(spark, tmp_path):
     frame.to_parquet(tmp_path / "table.parquet")
     frame[frame.s == 1].to_csv(tmp_path / "list.csv", index=False)
     for each in (frame, spark.read.parquet(str(tmp_path / "table.parquet"))):
-        table = table_of(each, Reading(id=["id", "at"], exclude="s"), "pu", tmp_path / "list.csv", own_rows=True)
-        assert table.class_rows.tolist() == np.bincount(frame.s).tolist()
+        model = pu.fit(each, quick("pu_bagging"), id=["id", "at"], exclude="s", positives=tmp_path / "list.csv")
+        assert model.score(frame).is_labeled.tolist() == frame.s.tolist()

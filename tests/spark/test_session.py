@@ -4,7 +4,9 @@ import subprocess
 import sys
 
 import pytest
+from pyspark.errors import PythonException
 
+from pu_spark.core.secrets import first_line
 from pu_spark.engines.spark.session import _LAUNCH_DEFAULTS
 from tests.conftest import QUICK_JVM
 from tests.test_cli import ROOT
@@ -25,6 +27,7 @@ except Exception as error:
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("then", "printed"),
     [
@@ -41,3 +44,9 @@ def test_spark_submit_gets_the_java_options_of_the_command():
     lines = (ROOT / "conf/spark.conf").read_text().replace("\\\n", "").splitlines()
     (options,) = [line.split()[1:] for line in lines if line.startswith("spark.driver.extraJavaOptions")]
     assert options == _LAUNCH_DEFAULTS["spark.driver.extraJavaOptions"].split()
+
+
+def test_an_error_in_a_worker_keeps_its_cause(spark):
+    with pytest.raises(PythonException) as raised:
+        spark.range(1).mapInPandas(lambda frames: [1 / 0], "id long").collect()
+    assert first_line(raised.value) == "ZeroDivisionError: division by zero"

@@ -10,12 +10,19 @@ import pytest
 import yaml
 
 import pu_spark as pu
-from pu_spark.demo import synthetic_accounts, write_demo
+from pu_spark.cli.demo import write_demo
+from pu_spark.demo import synthetic_accounts
 from tests.conftest import QUICK_JVM
 from tests.stored import read
 from tests.test_cli import ROOT, exit_code
 
-pytestmark = pytest.mark.spark
+
+@pytest.fixture
+def chosen_by_auto(engine, monkeypatch):
+    """Other tests may have left a session running, which `auto` would take."""
+    if engine == "local":
+        monkeypatch.setattr("pu_spark.engines.choice._has_session", lambda: False)
+    return engine
 
 
 @pytest.fixture
@@ -26,7 +33,7 @@ def accounts(tmp_path, monkeypatch):
     return frame
 
 
-def test_check_and_compare_write_nothing(spark, accounts, capsys):
+def test_check_and_compare_write_nothing(chosen_by_auto, accounts, capsys):
     assert exit_code("check", ROOT / "conf/pu_bagging.yaml") == 0
     assert f"4,000 rows: {(~accounts.confirmed_fraud).sum():,} unlabeled" in capsys.readouterr().out
     unwritable = "output=pu-spark-demo/config.yaml/out"
@@ -36,7 +43,7 @@ def test_check_and_compare_write_nothing(spark, accounts, capsys):
     assert os.listdir() == ["pu-spark-demo"]
 
 
-def test_one_dnf_publishes_its_features_and_dps_can_replace_it(spark, accounts):
+def test_one_dnf_publishes_its_features_and_dps_can_replace_it(chosen_by_auto, accounts):
     assert exit_code("run", ROOT / "conf/one_dnf.yaml", "--date", "2027-01-01") == 0
     urgent = read("out/one_dnf/positive_features").set_index("feature").loc["urgent"]
     holders = accounts[accounts.last_message.str.contains("urgent", case=False)]
@@ -66,6 +73,8 @@ def test_one_dnf_publishes_its_features_and_dps_can_replace_it(spark, accounts):
     assert f"{issues.is_label_issue.sum()} of 4,000 labels" in page
 
 
+@pytest.mark.spark
+@pytest.mark.slow
 def test_spark_submit_gives_what_pandas_gives(accounts):
     folder = Path(sys.executable).parent
     environment = os.environ | {"PATH": f"{folder}{os.pathsep}{os.environ['PATH']}"}
@@ -80,17 +89,20 @@ def test_spark_submit_gives_what_pandas_gives(accounts):
     keys = yaml.safe_load((ROOT / "conf/pu_bagging.yaml").read_text())
     frame = accounts.drop(columns="truly_fraud")
     expected = pu.fit(frame, **{key: keys[key] for key in keys.keys() - {"input", "output"}}).score(frame)
+    assert "spark engine" in Path("out/pu_bagging/reports/2027-01-01.html").read_text()
     found = read("out/pu_bagging/scores").set_index("account_id").loc[expected.account_id]
     for column in ("score", "probability"):
         assert found[column].tolist() == pytest.approx(expected[column].tolist(), abs=1e-9)
 
 
-def test_the_two_nights_page(spark, tmp_path, monkeypatch, capsys):
+def test_the_two_nights_page(chosen_by_auto, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     for line in re.findall(r"(?m)^pu-spark (.*)", (ROOT / "docs/two-nights.md").read_text()):
         words = subprocess.check_output(["bash", "-c", f"printf '%s\\n' {line}"], text=True).splitlines()
         assert exit_code(*words) == 0
-    assert int(re.search(r"(\d+) of the top 100 are hidden", capsys.readouterr().out)[1]) > 70
+    printed = capsys.readouterr().out
+    assert printed.count(f"{chosen_by_auto} engine") == 2
+    assert int(re.search(r"(\d+) of the top 100 are hidden", printed)[1]) > 70
     accounts, metrics = synthetic_accounts(), read("pu-spark-demo/out/metrics").set_index("metric")
     hidden = (accounts.truly_fraud & ~accounts.confirmed_fraud).sum()
     assert metrics.lower["hidden_positives"] < hidden < metrics.upper["hidden_positives"]

@@ -1,44 +1,19 @@
 """The queue, the audit and the night-to-night checks, in whole runs."""
 
-import datetime
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-import yaml
 
 import pu_spark as pu
+from tests.job.conftest import FIRST, FRAME, SECOND, TRUTH
 from tests.stored import read
-from tests.tables import blobs
 from tests.test_cli import ROOT, exit_code
-
-pytestmark = pytest.mark.spark
-FRAME, TRUTH = blobs(3000, labelled=0.3)
-FIRST, SECOND, THIRD = (datetime.date(2027, 1, day) for day in (1, 2, 3))
-
-
-@pytest.fixture
-def job(spark, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(frame, date, force=False, **keys):
-        frame.to_parquet("in.parquet")
-        config = {"input": "in.parquet", "id": "id", "label": "s", "output": "./out", "method": {"trees": 20}} | keys
-        Path("job.yaml").write_text(yaml.safe_dump(config))
-        return pu.run(config, date, force=force)
-
-    return run
-
-
-def answer(queue, id_column="id", truth=TRUTH):
-    verdicts = np.where(pd.Series(truth)[queue[id_column]], "positive", "negative")
-    queue[[id_column]].assign(verdict=verdicts).to_csv("verdicts.csv", index=False)
-    assert exit_code("verdicts", "job.yaml", "verdicts.csv") == 0
 
 
 def test_two_nights_with_verdicts_between(job):
-    first = job(FRAME, FIRST, review={"top": 50, "audit": 400})
+    first = job.run(FRAME, FIRST, review={"top": 50, "audit": 400})
     queue, scores = read("out/review_queue").sort_values("rank"), read("out/scores")
     top, audit = queue[queue.kind == "top"], queue[queue.kind == "audit"]
     assert (
@@ -52,18 +27,18 @@ def test_two_nights_with_verdicts_between(job):
         assert row.reasons[0]["column"] in "ab"
         assert all(float(reason["value"]) == FRAME[reason["column"]][row.id] for reason in row.reasons)
 
-    answer(top[:20])
+    job.answer(top.id[:20])
     assert "hidden_positives" not in set(read("out/metrics").metric)
     # A rerun draws another audit. The one that was handed out still counts, and so does its estimate after another.
-    job(FRAME, FIRST, seed=1)
-    answer(pd.concat([top[:40], audit]))
-    job(FRAME, FIRST, seed=2)
+    job.run(FRAME, FIRST, seed=1)
+    job.answer([*top.id[:40], *audit.id])
+    job.run(FRAME, FIRST, seed=2)
     (hidden,) = read("out/metrics").query("metric == 'hidden_positives'").itertuples()
     assert hidden.run_id == first.run_id
     assert hidden.lower < (TRUTH & (FRAME.s == 0)).sum() < hidden.upper < 1.6 * hidden.lower
 
     last = read("out/review_queue")
-    second = job(FRAME.assign(c=FRAME.c + 3).rename(columns={"id": "ID"}), SECOND, seed=2)
+    second = job.run(FRAME.assign(c=FRAME.c + 3).rename(columns={"id": "ID"}), SECOND, seed=2)
     judged, queue = read("out/verdicts"), read("out/review_queue").query("run_date == @SECOND")
     scores, metrics = read("out/scores").query("run_date == @SECOND"), second.metrics.set_index("metric").value
     assert set(scores.id[scores.is_labeled]) == {*FRAME.id[FRAME.s == 1], *judged.id[judged.verdict == "positive"]}
@@ -81,7 +56,7 @@ def test_two_nights_with_verdicts_between(job):
 
 def test_a_group_is_listed_once_by_its_highest_row(job):
     frame = FRAME.assign(customer=np.where(TRUTH & (FRAME.s == 0), FRAME.id % 3, FRAME.id // 2 + 10))
-    job(frame, FIRST, group="customer", review={"top": 8, "audit": 0})
+    job.run(frame, FIRST, group="customer", review={"top": 8, "audit": 0})
     scores = (
         read("out/scores").merge(frame).query("not is_labeled").sort_values(["score", "id"], ascending=[False, True])
     )
@@ -92,7 +67,7 @@ def test_a_group_is_listed_once_by_its_highest_row(job):
 
 def test_a_bad_night_does_not_replace_a_good_one(job):
     shuffled = FRAME.assign(s=np.random.default_rng(0).permutation(FRAME.s))
-    good = job(FRAME, FIRST)
+    good = job.run(FRAME, FIRST)
     bad = {
         "no better than chance": shuffled,
         "1,000 input rows, and there were 3,000": FRAME[:1000],
@@ -102,29 +77,38 @@ def test_a_bad_night_does_not_replace_a_good_one(job):
     }
     for message, frame in bad.items():
         with pytest.raises(pu.InputError, match=message):
-            job(frame, FIRST)
+            job.run(frame, FIRST)
     assert set(read("out/scores").run_id) == {good.run_id}
     assert read("out/runs").status.value_counts().to_dict() == {"failed": 5, "succeeded": 1}
-    forced = job(shuffled[:1000], SECOND, force=True)
+    forced = job.run(shuffled[:1000], SECOND, force=True)
     assert "no better than chance" in forced.warnings[0]
     assert "Do not act on these results" in forced.report.read_text()
 
 
-@pytest.mark.parametrize("output", ["./o %20#ut", "review"])
-def test_users_text_stays_text_in_a_folder_and_in_a_catalog(job, spark, capsys, output):
-    spark.sql("CREATE SCHEMA IF NOT EXISTS review")
+@pytest.mark.parametrize(
+    ("engine", "output"),
+    [
+        ("local", "./o %20#ut"),
+        pytest.param("spark", "./o %20#ut", marks=[pytest.mark.spark, pytest.mark.slow]),
+        pytest.param("spark", "review", marks=[pytest.mark.spark, pytest.mark.slow]),
+    ],
+    indirect=["engine"],
+)
+def test_users_text_stays_text_in_a_folder_and_in_a_catalog(job, request, capsys, output):
+    if output == "review":
+        request.getfixturevalue("spark").sql("CREATE SCHEMA review")
     name, column = "账户 `id`.x", "=<b>note"
     frame = FRAME.assign(id="=" + FRAME.id.astype(str), a=np.where(FRAME.a > 1, "<script>alert(1)</script>", "ok"))
     frame = frame.rename(columns={"id": name, "a": column})
-    job(frame, FIRST, id=name, output=output)
+    job.run(frame, FIRST, id=name, output=output)
 
     assert exit_code("query", "job.yaml", ROOT / "deploy/queries/suspects.sql", "--out", "queue.csv") == 0
     queue = pd.read_csv("queue.csv")
     assert queue[name].str.startswith("'=").all()
     assert queue.reasons.str.startswith("'=<b>note is <script>").any()
-    answer(queue, name, dict(zip("'" + frame[name], TRUTH, strict=True)))
+    job.answer(queue[name], np.where(TRUTH[queue[name].str[2:].astype(int)], "positive", "negative"), name)
     unlisted = next(each for each in frame[name] if f"'{each}" not in set(queue[name]))
-    answer(pd.DataFrame({name: [unlisted]}), name, {unlisted: True})
+    job.answer([unlisted], "positive", name)
     assert exit_code("prune", "job.yaml", "--keep-days", "1") == 0
     capsys.readouterr()
     assert exit_code("query", "job.yaml", "SELECT count(*) AS n FROM verdicts NATURAL JOIN latest_scores") == 0

@@ -1,4 +1,4 @@
-"""The commands that need no JVM, on a copy of a stored job."""
+"""The commands that fit nothing, on a copy of a stored job."""
 
 import datetime
 import os
@@ -161,7 +161,7 @@ def test_pruning_drops_old_results_and_keeps_the_history():
     assert exit_code("prune", "job.yaml", "--keep-days", "1") == 0
     shutil.rmtree("tables/review_queue/run_date=2027-01-01")  # as it will be a week later
     assert exit_code("verdicts", "job.yaml", "verdicts.csv") == 0
-    assert "Top suspects" not in Path("tables/reports/2027-01-01.html").read_text()
+    assert "Top suspects" not in Path("tables/reports/2027-01-01.html").read_text()  # no page of it had been kept
 
 
 @pytest.mark.parametrize("name", ["a #1.parquet", "a.csv", "delta"])
