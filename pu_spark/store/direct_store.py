@@ -1,7 +1,9 @@
 """Delta tables at a path, with no JVM. A small commit takes milliseconds here, and seconds through Spark."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,7 @@ from pu_spark.core.errors import InputError
 from pu_spark.data import locations
 from pu_spark.store.delta_store import DeltaStore, View
 from pu_spark.store.schemas import UNPARTITIONED, table_properties
+from pu_spark.store.whole_files import mirrored
 
 SCHEMES = ("s3:", "s3a:", "gs:", "abfs:", "abfss:")
 _S3_OPTIONS = {
@@ -35,6 +38,13 @@ def _storage_options(spark_settings: Mapping[str, str]) -> dict[str, str]:
 
 def _maps_columns(table: DeltaTable) -> bool:
     return "delta.columnMapping.mode" in table.metadata().configuration
+
+
+def _described_as(rows: pa.Table, stored: pa.Schema) -> pa.Table:
+    """The rows under a table's own spelling of each name, and its own comments, which a write may not change."""
+    by_name = {field.name.casefold(): field for field in stored}
+    fields = [by_name.get(field.name.casefold(), field).with_type(field.type) for field in rows.schema]
+    return pa.Table.from_arrays(rows.columns, schema=pa.schema(fields))
 
 
 class _Scan:
@@ -105,19 +115,31 @@ class DirectStore(DeltaStore):
         how: dict[str, Any] = {"mode": "overwrite", "predicate": replacing} if replacing else {"mode": "append"}
         if (existing := self._open(table)) is None:
             how = {"mode": "append", "configuration": table_properties(table, rows.schema)}
-        else:  # names match in any letter case, as they do in Spark
-            spelled = {name.casefold(): name for name in self._schema(existing, None).names}
-            rows = rows.rename_columns([spelled.get(name.casefold(), name) for name in rows.column_names])
+        else:
+            rows = _described_as(rows, self._schema(existing, None))
         partitions = None if table in UNPARTITIONED else ["run_date"]
-        write_deltalake(self._uri(table), rows, partition_by=partitions, storage_options=self._options, **how)
+        with self._writable(table) as uri:
+            write_deltalake(uri, rows, partition_by=partitions, storage_options=self._options, **how)
         return self._existing(table).version()
 
     def delete(self, table: str, where: str) -> None:
-        self._existing(table).delete(where)
+        with self._writable(table) as uri:
+            DeltaTable(uri, storage_options=self._options).delete(where)
 
     def compact(self, table: str) -> None:
-        self._existing(table).optimize.compact()
-        self._existing(table).vacuum(dry_run=False, full=True)
+        with self._writable(table) as uri:
+            found = DeltaTable(uri, storage_options=self._options)
+            found.optimize.compact()
+            found.vacuum(dry_run=False, full=True)
+
+    @contextmanager
+    def _writable(self, table: str) -> Iterator[str]:
+        """The URI to change a table at. deltalake reads a path with brackets or a bar, but crashes on writing it."""
+        if self.folder and re.search(r"[][|]", os.path.realpath(self.folder)):
+            with mirrored(Path(self.address(table))) as mirror:
+                yield mirror.as_uri()
+        else:
+            yield self._uri(table)
 
     def sql(self, statement: str, views: Mapping[str, View]) -> pa.RecordBatchReader:
         import duckdb

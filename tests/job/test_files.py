@@ -20,6 +20,7 @@ from pu_spark.engines.choice import started
 from tests.conftest import always_on_both
 from tests.job.conftest import FIRST, SECOND
 from tests.tables import blobs
+from tests.test_cli import exit_code
 
 FRAME = blobs(600)[0]
 NOON = datetime.datetime(2026, 3, 8, 2, 30)  # an hour that the test session's zone skips
@@ -63,6 +64,11 @@ def test_every_file_counts_whatever_its_name_place_and_format(job):
     os.symlink(f"{root} out", "out")
     job.assert_scores_of(frame)
     assert "'d' is missing in the rows of 1 files" in result.warnings[0]
+    job.run(date=SECOND, input=root, output=f"./{root} out")
+    job.answer(job.rows("review_queue", SECOND).id, "negative")
+    assert exit_code("prune", "job.yaml", "--keep-days", "1") == 0
+    assert exit_code("query", "job.yaml", "FROM scores NATURAL JOIN verdicts", "--out", "rows.parquet") == 0
+    assert (len(job.rows("scores")), len(pd.read_parquet("rows.parquet"))) == (600, 400)
 
 
 @pytest.mark.parametrize(

@@ -66,7 +66,7 @@ def test_a_group_is_listed_once_by_its_highest_row(job):
 
 
 def test_a_bad_night_does_not_replace_a_good_one(job):
-    shuffled = FRAME.assign(s=np.random.default_rng(0).permutation(FRAME.s))
+    shuffled = FRAME.assign(**FRAME[list("abcd")].sample(frac=1, random_state=0).reset_index(drop=True))
     good = job.run(FRAME, FIRST)
     bad = {
         "no better than chance": shuffled,
