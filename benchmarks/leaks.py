@@ -13,14 +13,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from pu_spark.engines.pandas_table import PandasTable
-from pu_spark.engines.reading import Reading
 
 import pu_spark as pu
 from benchmarks.datasets import Case, hide, pu_cases, read, synthetic
 from benchmarks.measure import show
+from benchmarks.sampled import sampled
 from pu_spark.core.errors import InputError
 from pu_spark.demo import synthetic_accounts
+from pu_spark.job.sampling import SampledTable
 from pu_spark.review.leaks import check_leaks
 
 RATES = (0.9, 0.01), (1.0, 0.0), (0.7, 0.005)
@@ -35,20 +35,20 @@ class Trial(NamedTuple):
     text: tuple[str, ...] = ()
 
 
-def table_of(frame: pd.DataFrame, **keys: Any) -> PandasTable:
-    return PandasTable(frame.assign(row=np.arange(len(frame))), Reading(id="row", label="known", **keys), "pu")
+def table_of(frame: pd.DataFrame, **keys: Any) -> SampledTable:
+    return sampled(frame.assign(row=np.arange(len(frame))), "pu", id="row", label="known", **keys)
 
 
 def outcome(trial: Trial) -> str:
     table = table_of(trial.frame, text=trial.text)
     table.sample()
-    table.warnings.clear()
+    table.journal.warnings.clear()
     try:
         check_leaks(table, ())
     except InputError as error:
         named = {column for column in trial.frame if f"Column '{column}'" in str(error)}
         return "stopped" if named == set(trial.leaks) or not trial.leaks else "stopped, other names"
-    return "warned" if table.warnings else "passed"
+    return "warned" if table.journal.warnings else "passed"
 
 
 def status_forms(flag: np.ndarray, random: np.random.Generator) -> dict[str, dict[str, Any]]:
@@ -78,6 +78,89 @@ def leaking(case: Case) -> Iterator[Trial]:
         known = hide(case.truth & (order < older * len(order)), case.labelled / older, random)
         frame = case.features.assign(known=known, **{column: values})
         yield Trial(f"`{column}`, oldest {older:.0%} confirmed", name, frame, (column,))
+
+
+def partial_flags(case: Case) -> Iterator[Trial]:
+    """Each known positive has one of several flags, whose forms differ."""
+    name, random = f"{case.table} {case.labelled} {case.seed}", np.random.default_rng([9, case.seed])
+    rows = len(case.known)
+    for count, of_u in product((3, 10), (0, 0.002)):
+        owner = random.integers(count, size=rows)
+        columns = {}
+        for number in range(count):
+            flag = np.where(case.known, owner == number, random.random(rows) < of_u)
+            form = ("boolean", "word", "number", "category", "date")[number % 5]
+            columns[f"{form}_{number}"] = status_forms(flag, random)[form]["status"]
+        kind = f"{count} flags share P, each on {of_u:.1%} of U"
+        text = tuple(column for column in columns if column.startswith("word"))
+        yield Trial(kind, name, case.frame.assign(**columns), tuple(columns), text)
+    flag = case.known & (random.random(rows) < 0.25)
+    yield Trial("one flag on 25% of P, none of U", name, case.frame.assign(status=flag), ("status",))
+    flag = random.random(rows) < np.where(case.known, 0.9, 0.1)
+    yield Trial("status on 90% of P, 10.0% of U", name, case.frame.assign(status=flag), ("status",))
+
+
+def written_dates(case: Case) -> Iterator[Trial]:
+    """Only the first of two years has confirmed cases."""
+    name, random = f"{case.table} {case.labelled} {case.seed}", np.random.default_rng([10, case.seed])
+    days = random.integers(731, size=len(case.known))
+    calendar = pd.date_range(START, periods=731)
+    known = hide(case.truth & (days < 366), 2 * case.labelled, random)
+    spellings = {
+        ("as a number", "year"): calendar.year,
+        ("as a number", "yyyymm"): 100 * calendar.year + calendar.month,
+        ("as a number", "epoch"): (calendar - pd.Timestamp(0)).total_seconds() * 1000,
+        ("as text", "day"): calendar.strftime("%d/%m/%Y"),
+        ("as text", "month"): calendar.strftime("%b %Y"),
+        ("as a tenure, so named", "tenure"): (calendar[-1] - calendar).days,
+        ("as a tenure, named `x`", "x"): (calendar[-1] - calendar).days,
+    }
+    for (kind, column), values in spellings.items():
+        frame = case.features.assign(known=known, **{column: values[days]})
+        yield Trial(f"date {kind}", f"{name} {column}", frame, (column,))
+
+
+def honest_columns(case: Case) -> Iterator[Trial]:
+    name, random = f"{case.table} {case.labelled} {case.seed}", np.random.default_rng([11, case.seed])
+    truth, rows = case.truth, len(case.truth)
+    measurements = {
+        "fill_time": random.lognormal(np.where(truth, 10.3, 11.5), 0.8).astype(int),
+        "price_index": random.lognormal(np.where(truth, 13, 12), 0.5).astype(int),
+        "rank": np.argsort(np.argsort(random.normal(-1.5 * truth))),
+        "capped_price": random.integers(np.where(truth, 500, 1000)),
+    }
+    for column, values in measurements.items():
+        yield Trial(f"honest `{column}`", name, case.frame.assign(**{column: values}))
+    for effect, scale in (("riskier", 60), ("safer", 2500)):
+        tenure = random.gamma(np.where(truth, 2, 1), np.where(truth, scale, 700)).astype(int)
+        yield Trial(f"honest tenure, new accounts {effect}", name, case.frame.assign(tenure=tenure))
+    owner = random.integers(5, size=rows)
+    flags = {f"flag_{number}": np.where(truth, owner == number, random.random(rows) < 0.002) for number in range(5)}
+    yield Trial("5 honest flags share all positives", name, case.frame.assign(**flags))
+    is_repeat = truth & (random.random(rows) < 0.4)
+    merchant = np.where(is_repeat, random.integers(20, size=rows), random.integers(20, 1000, size=rows))
+    for share in (0.7, 0.95):
+        known = np.where(is_repeat, random.random(rows) < share, case.known)
+        frame = case.features.assign(known=known, merchant=merchant.astype(str))
+        yield Trial("merchants with repeated fraud, 70% or 95% known", f"{name} {share}", frame)
+
+
+def linked_tables(data: Path, seeds: int) -> Iterator[Trial]:
+    """Tables with dates and with ids of firms, users and devices, labelled at random or only when older."""
+    for path in sorted((data / "linked").glob("*.parquet")):
+        frame = pd.read_parquet(path)
+        if "y" not in frame:
+            continue
+        truth = frame.pop("y").to_numpy() == 1
+        for share, seed in product((0.1, 0.3, 0.5), range(seeds)):
+            known = hide(truth, share, np.random.default_rng(seed))
+            name = f"{path.stem} {share} {seed}"
+            yield Trial("linked tables, random labels", name, frame.drop(columns="id").assign(known=known))
+            for column in frame.select_dtypes("datetime"):
+                if truth[frame[column].rank(pct=True) > 0.6].any():
+                    known_older = known & (frame[column].rank(pct=True) <= 0.6).to_numpy()
+                    leaky = frame.drop(columns="id").assign(known=known_older)
+                    yield Trial("linked tables' own dates, oldest 60% confirmed", name, leaky, (column,))
 
 
 def clean(case: Case) -> Iterator[Trial]:
@@ -153,26 +236,39 @@ def seconds(rows: int, columns: int) -> float:
     return min(times)
 
 
-def trials(data: Path, seeds: int) -> Iterator[Trial]:
-    for case in pu_cases(data / "tables", seeds):
-        yield from leaking(case)
-        yield from clean(case)
-    yield from named_tables(data, seeds)
-    yield from honest_synthetic(seeds)
+CASE_PARTS = {part.__name__: part for part in (leaking, partial_flags, written_dates, clean, honest_columns)}
+PARTS = [*CASE_PARTS, "named_tables", "linked_tables", "honest_synthetic"]
+
+
+def trials(data: Path, seeds: int, parts: list[str]) -> Iterator[Trial]:
+    for name, part in CASE_PARTS.items():
+        if name in parts:
+            for case in pu_cases(data / "tables", seeds):
+                yield from part(case)
+    if "named_tables" in parts:
+        yield from named_tables(data, seeds)
+    if "linked_tables" in parts:
+        yield from linked_tables(data, seeds)
+    if "honest_synthetic" in parts:
+        yield from honest_synthetic(seeds)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder of sales_fraud.parquet, tables/, uci/ and text/")
+    parser.add_argument("data", type=Path, help="the folder of sales_fraud.parquet, tables/, linked/, uci/ and text/")
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     arguments = parser.parse_args()
     logging.getLogger("pu_spark").setLevel(logging.ERROR)
+    chosen = trials(arguments.data, arguments.seeds, arguments.parts)
     results = pd.DataFrame(
-        [(bool(one.leaks), one.kind, one.name, outcome(one)) for one in trials(arguments.data, arguments.seeds)],
+        [(bool(one.leaks), one.kind, one.name, outcome(one)) for one in chosen],
         columns=["leaks", "kind", "name", "outcome"],
     )
     for leaks, title in ((True, "Tables that leak"), (False, "Honest tables")):
         own = results[results.leaks == leaks]
+        if own.empty:
+            continue
         show(pd.crosstab(own.kind, own.outcome), title)
         for wrong in own[(own.outcome == "stopped") != leaks].itertuples():
             print(f"{wrong.outcome}: {wrong.kind}: {wrong.name}")

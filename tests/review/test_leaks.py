@@ -5,7 +5,9 @@ import pytest
 import pu_spark as pu
 from pu_spark.core.errors import InputError
 from pu_spark.demo import synthetic_accounts
-from pu_spark.review.leak_screen import _best_ranges, _in_range, _shares_up_to
+from pu_spark.review.leaks.clocks import date_ranks
+from pu_spark.review.leaks.status_search import best_ranges, in_range
+from pu_spark.review.leaks.suspects import cumulative_shares
 from tests.tables import blobs, noisy_classes, source
 
 START = pd.Timestamp("2020-01-01")
@@ -14,7 +16,7 @@ START = pd.Timestamp("2020-01-01")
 def checked(frame, task="pu", **keys):
     table = source(frame, task, **keys)
     table.check_fit([])
-    return table.warnings
+    return table.journal.warnings
 
 
 def refusal(frame, **keys):
@@ -78,8 +80,8 @@ def test_leaks_cannot_vouch_for_each_other():
     frame, _, random = accounts()
     flag = flagged(random, frame.s)
     frame = frame.assign(blocked=flag, closed=flag, refunded=flag & (random.random(len(flag)) < 0.3))
-    assert "List 'blocked', 'closed' under" in refusal(frame)
-    assert "List 'closed' under" in refusal(frame, trusted_columns="blocked")
+    assert "List 'blocked', 'closed', 'refunded' under" in refusal(frame)
+    assert "List 'closed', 'refunded' under" in refusal(frame, trusted_columns="blocked")
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -157,6 +159,126 @@ def test_true_effects_of_dates_and_amounts_pass():
     checked(frame.assign(born=START - pd.to_timedelta((age * 20_000).astype(int), "D"), s=known))
 
 
+def many_accounts(seed=0, shift=1.2):
+    return accounts(seed, rows=20_000, shift=shift)
+
+
+def partial_flags(form, count, rows, of_others, random):
+    owner = random.integers(count, size=len(rows))
+    flags = (flagged(random, rows, owner == number, of_others) for number in range(count))
+    return {f"flag{number}": FORMS[form](flag, random) for number, flag in enumerate(flags)}
+
+
+@pytest.mark.parametrize(("count", "of_others"), [(2, 0.01), (4, 0), (10, 0), (10, 0.003)])
+@pytest.mark.parametrize("form", FORMS)
+def test_flags_that_share_the_known_positives_stop_and_those_that_share_all_positives_pass(form, count, of_others):
+    frame, truth, random = many_accounts()
+    flags = partial_flags(form, count, frame.s, of_others, random)
+    text = list(flags) if form.startswith("text") else []
+    message = refusal(frame.assign(**flags), text=text)
+    assert {column for column in [*frame, *flags] if f"Column '{column}'" in message} == set(flags)
+    assert checked(frame.assign(**partial_flags(form, count, truth, of_others, random)), text=text) == []
+
+
+def test_a_lone_partial_flag_stops_unless_its_rows_are_one_group():
+    frame, _, _ = many_accounts()
+    flag = (frame.s == 1) & (frame.id % 5 == 0)
+    frame = frame.assign(sued=flag, customer=frame.id.mask(flag, -1))
+    assert "'sued' gives the label away" in refusal(frame, exclude="customer")
+    assert checked(frame, group="customer") == []
+
+
+def test_outcomes_among_many_ordinary_states_stop():
+    frame, _, random = many_accounts()
+    event = np.where(frame.s, random.choice(["sued", "shut", "jailed"], len(frame)), frame.id.mod(20).astype(str))
+    assert "'event' gives the label away" in refusal(frame.assign(event=event))
+
+
+@pytest.mark.parametrize("spelling", [str, int])
+@pytest.mark.parametrize("shift", [0, 1.2])
+@pytest.mark.parametrize(("merchants", "known"), [(3, 0.95), (30, 0.7), (30, 0.95), (30, 1)])
+def test_merchants_with_repeated_fraud_never_stop(merchants, known, shift, spelling):
+    frame, truth, random = many_accounts(shift=shift)
+    repeats = flagged(random, truth, 0.4, 0)
+    codes = np.where(repeats, random.integers(merchants, size=len(frame)), random.integers(merchants, 500, len(frame)))
+    labels = np.where(repeats, random.random(len(frame)) < known, frame.s)
+    checked(frame.assign(merchant_id=codes.astype(spelling), s=labels))
+
+
+CALENDAR = pd.date_range(START, "2021-12-31")
+TENURE = (CALENDAR[-1] - CALENDAR).days
+SPELLINGS = {
+    "year": CALENDAR.year,
+    "yyyymm": CALENDAR.strftime("%Y%m").astype(int),
+    "seconds": (CALENDAR - pd.Timestamp(0)).total_seconds(),
+    "milliseconds": (CALENDAR - pd.Timestamp(0)).total_seconds() * 1000,
+    "day number": 500 - TENURE,
+    "tenure in days": TENURE,
+    "tenure in months": TENURE * 24 // 730,
+    "tenure in years": TENURE / 365.25,
+    "quarter": CALENDAR.to_period("Q").astype(str),
+    **{text: CALENDAR.strftime(text) for text in ("%Y", "%Y-%m", "%Y-%m-%d", "%d.%m.%Y", "%m/%d/%y", "%B %Y")},
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_a_date_in_any_spelling_stops_only_when_the_newer_cases_are_unconfirmed(spelling):
+    frame, _, random = many_accounts()
+    days = random.integers(len(CALENDAR), size=len(frame))
+    frame["x"] = SPELLINGS[spelling][days]
+    assert checked(frame) == []
+    assert refusal(frame.assign(s=frame.s * (days < 366))).startswith("Column 'x' only says which rows are older")
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["%Y%m%d", "%Y-%m-%dT%H:%M:%SZ", "%d/%m/%Y %H:%M", "%m/%d/%Y", "%d-%m-%y", "%d %b %Y", "%a, %B %d, %Y", "%b-%y"],
+)
+def test_dates_in_text_are_put_in_order(text):
+    dates = pd.Series(pd.date_range(START, periods=40, freq="33D")).sample(frac=1, random_state=0)
+    assert date_ranks(list(dates.dt.strftime(text))).tolist() == dates.index.tolist()
+
+
+def test_other_text_is_not_read_as_dates():
+    assert date_ranks(["market", "decline", "shop 12", "may"]) is None
+    assert date_ranks([f"M{code}" for code in range(0, 9000, 50)]) is None
+
+
+def test_a_tenure_needs_its_name_when_the_other_columns_are_noise():
+    frame, _, random = many_accounts(shift=0)
+    days = random.integers(730, size=len(frame))
+    frame["s"] *= days > 300
+    assert "only says which rows are older" in refusal(frame.assign(accountAge=days))
+    (warning,) = checked(frame.assign(x=days))
+    assert warning.startswith("Column 'x' is below")
+
+
+def test_a_date_is_only_warned_of_when_positives_end_in_a_gap_of_the_table():
+    frame, _, _ = many_accounts()
+    newer = frame.id >= 10_000
+    opened = START + pd.to_timedelta(frame.id // 20 + 300 * newer, "D")
+    (warning,) = checked(frame.assign(opened=opened, s=frame.s * ~newer))
+    assert warning.startswith("Column 'opened' is after")
+
+
+MEASUREMENTS = {
+    "shorter": lambda truth, random: random.lognormal(np.where(truth, 10.3, 11.5), 0.8).astype(int),
+    "longer": lambda truth, random: random.lognormal(np.where(truth, 13, 11.5), 0.8).astype(int),
+    "rank": lambda truth, random: np.argsort(np.argsort(random.normal(-1.5 * truth))),
+    "capped": lambda truth, random: random.integers(np.where(truth, 500, 1000)),
+    "floored": lambda truth, random: random.integers(np.where(truth, 400, 0), 1000),
+    "new is riskier": lambda truth, random: random.exponential(np.where(truth, 60, 700)).astype(int),
+    "new is safer": lambda truth, random: (1000 * random.beta(np.where(truth, 4, 1), 1)).astype(int),
+}
+
+
+@pytest.mark.parametrize("column", ["fill_time", "price_index", "tenure_days"])
+@pytest.mark.parametrize("measurement", MEASUREMENTS)
+def test_honest_measurements_pass_under_any_name(measurement, column):
+    frame, truth, random = many_accounts()
+    assert checked(frame.assign(**{column: MEASUREMENTS[measurement](truth, random)})) == []
+
+
 def test_a_filter_is_only_warned_of_a_copy_of_its_labels():
     frame, _ = noisy_classes()
     assert checked(frame, "noise") == []
@@ -176,7 +298,7 @@ def test_the_range_found_is_the_best_of_all(seed):
         return rows[positive].mean() - 2 * rows[~positive].mean()
 
     runs = [(codes >= low) & (codes < high) for low in range(7) for high in range(low, 7)]
-    values, in_p, in_u = _shares_up_to(numbers[None], positive)
-    start, end, outside, _, _ = (part[0] for part in _best_ranges(in_p, in_u, 2))
-    rows, _ = _in_range(numbers, values[0], start, end, outside, "")
+    values, in_p, in_u = cumulative_shares(numbers[None], positive)
+    start, end, outside, _, _ = (part[0] for part in best_ranges(in_p, in_u, 2))
+    rows, _ = in_range(numbers, values[0], start, end, outside, "")
     assert gain(rows) == pytest.approx(max(gain(run ^ flip) for run in runs for flip in (False, True)))
