@@ -26,12 +26,12 @@ def main(arguments: Sequence[str] | None = None, method: str | None = None) -> N
 
 def _check_set_options(arguments: Sequence[str]) -> None:
     """Refuse `--set key value` here, as the parser would print the stray value, which may be a secret."""
-    for option, (change, following) in zip(arguments, pairwise([*arguments[1:], "--"]), strict=False):
-        is_split = not following.startswith("--") and (
-            following.startswith("=") or (change.startswith("spark.") and change.endswith("="))
-        )
-        if option == "--set" and ("=" not in change or is_split):
-            raise InputError("--set takes key=value as one word, with no space round the = sign.")
+    for at, word in enumerate(arguments[:-1]):
+        if word == "--set":
+            change, *rest = arguments[at + 1 :]
+            has_stray_value = change.endswith("=") and rest and not rest[0].startswith("--")
+            if "=" not in change or (change.startswith("spark.") and has_stray_value):
+                raise InputError("--set takes key=value as one word, with no space round the = sign.")
 
 
 @contextmanager

@@ -66,25 +66,22 @@ def stored_id_fields(outputs: Outputs, labelled: LabelledTable) -> list[pa.Field
     """The id columns as the output's tables hold them. An id may change between text and whole numbers."""
     own = [pa.field(name, labelled.table.schema[name].type) for name in labelled.roles.ids]
     stored = next(filter(None, map(outputs.id_fields, RESULTS)), own)
-    problem = ""
-    if [field.name.casefold() for field in stored] == [field.name.casefold() for field in own]:
-        problems = [
-            _misfits(outputs, labelled, new, old) for new, old in zip(own, stored, strict=True) if new.type != old.type
-        ]
-        if not problems or all(each == [] for each in problems):
-            return [new.with_type(old.type) for new, old in zip(own, stored, strict=True)]
-        examples = [example for each in problems for example in each or []]
-        problem = f", which cannot both hold {listing(examples)}" if examples else ""
-    raise OtherJobError(
-        f"{outputs.location} has the id columns {_described(stored)}, and this input has {_described(own)}{problem}. "
-        "Make the id match, or choose another `output`."
-    )
+    mismatch = f"{outputs.location} has the id columns {_described(stored)}, and this input has {_described(own)}"
+    advice = "Make the id match, or choose another `output`."
+    if [field.name.casefold() for field in stored] != [field.name.casefold() for field in own]:
+        raise OtherJobError(f"{mismatch}. {advice}")
+    for new, old in zip(own, stored, strict=True):
+        if new.type == old.type:
+            continue
+        if not {new.type, old.type} <= {pa.string(), *_WHOLE_NUMBERS}:
+            raise OtherJobError(f"{mismatch}. {advice}")
+        if misfits := _misfits(outputs, labelled, new, old):
+            raise OtherJobError(f"{mismatch}, which cannot both hold {listing(misfits)}. {advice}")
+    return [new.with_type(old.type) for new, old in zip(own, stored, strict=True)]
 
 
-def _misfits(outputs: Outputs, labelled: LabelledTable, new: pa.Field, old: pa.Field) -> list[str] | None:
-    """A few ids that a change of type would respell. None when the types have nothing in common."""
-    if not {new.type, old.type} <= {pa.string(), *_WHOLE_NUMBERS}:
-        return None
+def _misfits(outputs: Outputs, labelled: LabelledTable, new: pa.Field, old: pa.Field) -> list[str]:
+    """A few ids that one of the two types would respell, or could not hold."""
     if old.type == pa.string():
         queued = outputs.store.read(View("audits"), [old.name]) if outputs.id_fields("audits") else None
         texts = pa.array([], pa.string()) if queued is None else queued[old.name]

@@ -54,7 +54,7 @@ def test_every_file_counts_whatever_its_name_place_and_format(job):
     root = "set [v2] {a,b}*?%20#'`é"
     save(f"{root}/a.parquet", frame[:100].drop(columns="d").astype({"id": "int32", "at": "datetime64[ms]"}))
     save(f"{root}/late/deeper/license-checks.parquet", frame[100:200].astype({"s": bool}))
-    save(f"{root}/000000_0", frame[200:300].rename(columns=str.upper).astype({"AT": "datetime64[us]"}))
+    save(f"{root}/b000000_0", frame[200:300].rename(columns=str.upper).astype({"AT": "datetime64[us]"}))
     save(f"{root}/[b] 12:30.orc", frame[300:400])
     save(f"{root}/c 12:30.parquet", frame[400:][frame.columns[::-1]])
     save(f"{root}/none.parquet", frame[:0].astype(str))

@@ -1,6 +1,7 @@
 """Reads Parquet and ORC files on Spark, by the plan that `data.files.merging` makes."""
 
 import json
+import re
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from pyspark.sql import types as T
 from pu_spark.data.files.merging import Part, is_empty
 from pu_spark.data.schema import Field, Schema, standard_type, unusable_type
 from pu_spark.engines.spark.columns import arrow_type, from_microseconds, microseconds, quoted, spark_type
-from pu_spark.engines.spark.paths import spark_path, without_wildcards
+from pu_spark.engines.spark.paths import EXACT_PATHS, spark_path
 from pu_spark.engines.spark.table import SparkTable
 
 _MICROSECONDS_A_TICK = {"s": 10**6, "ms": 10**3, "us": 1}
@@ -54,7 +55,8 @@ def _folders(part: Part) -> _Folders:
     depth = len(folders) - start
     names = list(part.file.partition)[len(part.file.partition) - depth :]
     stored = {name.casefold() for name in part.footer.schema.names}
-    if not depth or stored & {name.casefold() for name in names}:
+    is_utf8_escaped = re.search(r"(?i)%[89a-f][0-9a-f]", "/".join(folders))  # which Spark would read as Latin-1
+    if not depth or is_utf8_escaped or stored & {name.casefold() for name in names}:
         return _Folders("", (), tuple(part.constants.items()))
     found = {name.casefold() for name in names}
     others = tuple(pair for pair in part.constants.items() if pair[0].casefold() not in found)
@@ -64,13 +66,17 @@ def _folders(part: Part) -> _Folders:
 def _read_alike(spark: SparkSession, fields: list[Field], parts: list[Part]) -> DataFrame:
     first = parts[0]
     folders = _folders(first)
-    paths = [without_wildcards(spark_path(part.file.path)) for part in parts]
-    stored = spark.read.orc(paths[0]).schema if first.footer.format == "orc" else _parquet_schema(first)
+    paths = [spark_path(part.file.path) for part in parts]
+    stored = (
+        spark.read.options(**EXACT_PATHS).orc(paths[0]).schema
+        if first.footer.format == "orc"
+        else _parquet_schema(first)
+    )
     stored = T.StructType([field for field in stored if field.name not in folders.found_by_spark])
     # Given as text, a folder's value keeps its spelling.
     schema = T.StructType([*stored, *(T.StructField(name, T.StringType()) for name in folders.found_by_spark)])
     options = {"basePath": spark_path(folders.base)} if folders.base else {"recursiveFileLookup": "true"}
-    frame = spark.read.format(first.footer.format).schema(schema).options(**options).load(paths)
+    frame = spark.read.format(first.footer.format).schema(schema).options(**EXACT_PATHS, **options).load(paths)
     read_types = {field.name: field.dataType for field in stored}
     return frame.select([_column(field, parts, read_types).alias(f"c{at}") for at, field in enumerate(fields)])
 

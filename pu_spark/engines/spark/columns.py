@@ -1,6 +1,7 @@
 """Spark columns in the plain forms that the encoder and the keys need. `data.arrow_values` is the local twin."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
@@ -28,10 +29,14 @@ def arrow_type(type_: T.DataType) -> pa.DataType:
         return pa.list_(pa.float64())
     if isinstance(type_, T.CharType | T.VarcharType):
         return pa.string()
-    try:
-        return standard_type(to_arrow_type(type_))
-    except PySparkException:
-        return unusable_type(type_.simpleString())
+    if isinstance(type_, T.TimestampType):
+        return pa.timestamp("us", "UTC")
+    if isinstance(type_, T.ArrayType):
+        return pa.list_(arrow_type(type_.elementType))
+    if isinstance(type_, T.AtomicType | T.NullType):
+        with suppress(PySparkException):
+            return standard_type(to_arrow_type(type_))
+    return unusable_type(type_.simpleString())
 
 
 def spark_type(type_: pa.DataType) -> T.DataType:

@@ -21,7 +21,7 @@ from pu_spark.data.files.footers import Footer, read_footer
 from pu_spark.data.files.listing import DataFile, local_files
 from pu_spark.data.text import has_text_ending
 from pu_spark.engines.local.engine import local_footers
-from pu_spark.engines.spark.paths import spark_path, without_wildcards
+from pu_spark.engines.spark.paths import EXACT_PATHS, spark_path, without_wildcards
 from pu_spark.engines.spark.session import is_connect
 
 _FOOTERS_AT_ONCE = 16
@@ -77,6 +77,9 @@ class _HadoopFile(io.RawIOBase):
         self._size = file.size
         self._position = 0
 
+    def readable(self) -> bool:
+        return True
+
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         self._position = offset + (0, self._position, self._size)[whence]
         return self._position
@@ -89,10 +92,11 @@ class _HadoopFile(io.RawIOBase):
 
     def close(self) -> None:
         self._stream.close()
+        super().close()
 
 
 def _contents(spark: SparkSession, files: list[DataFile]) -> DataFrame:
-    return spark.read.format("binaryFile").load([without_wildcards(file.path) for file in files])
+    return spark.read.format("binaryFile").options(**EXACT_PATHS).load([file.path for file in files])
 
 
 def _footers_from_executors(spark: SparkSession, files: list[DataFile]) -> list[Footer]:

@@ -8,6 +8,12 @@ from pyspark.sql import DataFrame, SparkSession
 from pu_spark.data import locations
 
 _NO_TABLE = ("PATH_NOT_FOUND", "DELTA_MISSING_DELTA_TABLE", "DELTA_PATH_DOES_NOT_EXIST", "DELTA_TABLE_NOT_FOUND")
+# Reader options under which a path may hold any character. Hadoop's patterns and checksum files both fail on a colon.
+EXACT_PATHS = {
+    "__globPaths__": "false",
+    "fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
+    "fs.file.impl.disable.cache": "true",
+}
 
 
 def spark_path(path: str) -> str:
