@@ -168,9 +168,11 @@ def test_commas_between_cells_show_a_decimal_point(read):
         ('id,x,y\n1,"a\nb",c\n2,b\n3,a,c\n', "Line 4 .* has 2 cells"),
         ("id,x\n1,2\n2,3,4\n3,4\n", "Line 3 .* has 3 cells"),
         ("id,x\n1,2\n2,3,\n3,4\n", "Line 3 .* has 3 cells"),
-        ("id,x\n1,2\n2,3,4,5,6\n3,4\n", "Line 3 .* has over 3 cells"),
+        ("id,x\n1,2\n2,3,4,5,6\n3,4\n", "Line 3 .* has 5 cells"),
         ('id,x\n1,a\n"2,b\n3,c\n', "Line 3 .* quote"),
         ('id,x\n1,"a\n2,"b"\n3,c\n', "Line 2 .* quote"),
+        ('"id"s,x\nk,a\nm,b\n', "Line 1 .* quote"),
+        ('"id,x\n1,a\n', "Line 1 .* quote"),
         ("1,a\n2,b\n", "no header.*csv.header"),
         (",X1\nkey,limit\n1,2\n2,3\n", "line 2 .*csv.skip_rows: 1"),
         ("id,x\n1,2\n2,3\nTotal,5\n", "Line 4 .* totals"),
@@ -260,6 +262,41 @@ def test_files_bind_by_name(tmp_path):
     assert read_all(files, TextColumns(["id"])).to_pydict() == expected
 
 
+@pytest.mark.parametrize(
+    ("first", "name", "second", "option"),
+    [
+        ("id;x\n1;0,5\n", "b.csv", "id,x\n2,1.234\n", "decimal"),
+        ("id,x\n1,0.5\n", "b.csv", "id;x\n2;1.234\n", "decimal"),
+        ("id,x\n1,1.234\n1,0.5\n", "b.csv", "id;x\n2;1.234\n", "decimal"),
+        ("id;x;y\n1;7;2,50 €\n", "b.csv", "id,x,y\n2,1.234,3 €\n", "decimal"),
+        ("id;x;y\n1;0,5;1\n", "b.csv", "id;x;y\n2;1.234;2.5\n", "decimal"),
+        ("id;x;y\n1;0,5;31.01.2024\n", "b.csv", "id;x;y\n2;1.234;01/31/2024\n", "decimal"),
+        ('id,x\n1,"0,5"\n', "b.jsonl", '\n{"id": 2, "x": 1.234}', "decimal"),
+        ("id;x\n1;31/01/2024\n", "b.csv", "id,x\n2,01/02/2024\n", "day_first"),
+        ("id,x\n1,31-01-2024\n", "b.csv", "id,x\n2,01/02/2024\n", "day_first"),
+        ("id,x,y\n1,31/01/2024,\n", "b.csv", "id,x,y\n2,01/02/2024,01/31/2024\n", "day_first"),
+    ],
+)
+def test_a_file_settles_nothing_in_one_that_is_written_otherwise(tmp_path, first, name, second, option):
+    files = [save(tmp_path / "a.csv", first), save(tmp_path / name, second)]
+    with pytest.raises(InputError, match=f"'x' holds .* on line 2 of {name}.*csv.{option}"):
+        read_all(files, TextColumns(["id"]))
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "options", "expected"),
+    [
+        ("id;x\n1;0,5\n", "id;x\n2;1.234\n", {}, [0.5, 1234]),
+        ("id,x\n1,31/01/2024\n", "id,x\n2,01/02/2024\n", {}, [dt.date(2024, 1, 31), dt.date(2024, 2, 1)]),
+        ("id,x\n1,0.5\n", "id;x\n2;1.234\n3;2.5\n", {}, [0.5, 1.234, 2.5]),
+        ("id,x\n1,0.5\n", "id;x\n2;1.234\n", {"decimal": "."}, [0.5, 1.234]),
+    ],
+)
+def test_a_file_is_settled_by_its_like_by_itself_or_by_the_option(tmp_path, first, second, options, expected):
+    files = [save(tmp_path / "a.csv", first), save(tmp_path / "b.csv", second)]
+    assert read_all(files, TextColumns(["id"]), **options)["x"].to_pylist() == expected
+
+
 def test_a_column_of_only_some_files_is_missing_in_the_others(tmp_path):
     files = [save(tmp_path / "a.csv", "id\n1\n"), save(tmp_path / "b.csv", "id,x,day,tags\n2,5,31 Jan 2024,[1]\n")]
     warnings = []
@@ -321,6 +358,23 @@ def test_paths_may_hold_any_character(tmp_path, monkeypatch):
 
 def test_quotes_may_be_escaped_as_spark_does(read):
     assert read('id,x\n1,"a, \\"b\\" c"\n')["x"].to_pylist() == ['a, "b" c']
+
+
+def test_a_lone_backslash_is_kept_beside_escaped_quotes(read):
+    cells = [r'"a \"b\""', r'"C:\dir"', r'"C:\\dir\\"', r"\\host\share", '"a\nb\\c \\"d\\""']
+    assert read(column(*cells))["x"].to_pylist() == ['a "b"', r"C:\dir", "C:\\dir\\", r"\\host\share", 'a\nb\\c "d"']
+
+
+@pytest.mark.parametrize("separator", ",\t|")
+@pytest.mark.parametrize("ids", [["id"], []])
+def test_a_separator_that_breaks_the_quotes_is_passed_over(read, separator, ids):
+    text = column(*"abcde", '"x;""名;x"', separator=separator)
+    assert read(text, ids)["x"].to_pylist() == [*"abcde", 'x;"名;x']
+
+
+def test_spaces_may_follow_a_closing_quote(read):
+    text = 'id,x\n"1" ,"a ""b"" , c" \n"2"  , "say ""hi""" \n'
+    assert read(text).to_pydict() == {"id": ["1", "2"], "x": ['a "b" , c', 'say "hi"']}
 
 
 @pytest.mark.parametrize("text", ["id\tx\n1\ta,b,c\n2\ta,b,c\n", 'id;x\n1;a,b,c\n2;"a,b,c"\n'])

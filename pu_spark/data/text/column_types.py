@@ -1,29 +1,15 @@
 """Chooses each column's type from its profile, or names the value in the way and the option that settles it."""
 
-import json
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import pyarrow as pa
 
 from pu_spark.data.text import values
-from pu_spark.data.text.options import TextColumns, TextOptions, is_among, name_key
-from pu_spark.data.text.profile import STYLES, Profile
-
-_STYLE_OPTIONS = {
-    "number": "`csv.decimal` to the mark before the fraction: '.' or ','",
-    "date": "`csv.day_first` to true for day/month/year, or to false for month/day/year",
-}
-
-
-@dataclass
-class ValueProblem(Exception):
-    """Reads as "Column 'c' holds <value> on line 7 of f.csv, <explanation>"."""
-
-    value: str
-    explanation: str
+from pu_spark.data.text.options import TextColumns, is_among, type_option
+from pu_spark.data.text.profile import Profile, ValueProblem
+from pu_spark.data.text.styles import Styles
 
 
 @dataclass(frozen=True)
@@ -45,112 +31,66 @@ def category(profile: Profile, warning: ValueProblem | None = None) -> ColumnTyp
     return ColumnType(pa.string(), missing, values.normalized, warning)
 
 
-class TypeChooser:
-    """Chooses the types of one table's columns, which can settle each other's decimal mark and day order."""
-
-    def __init__(self, profiles: Collection[Profile], options: TextOptions, columns: TextColumns, commas: bool) -> None:
-        self._profiles = profiles
-        self._columns = columns
-        self._commas = commas  # whether commas are all that separates cells
-        self._given_types = {name_key(name): given for name, given in options.types.items()}
-        self._given_styles = {"number": options.decimal, "date": options.day_first}
-
-    def choose(self, name: str, profile: Profile) -> ColumnType:
-        """Return the column's type, or raise a ValueProblem."""
-        given = self._given_types.get(name_key(name))
-        counts = profile.counts
-        examples = profile.examples
-        if "rounded id" in examples and is_among(name, [*self._columns.ids, *self._columns.groups]):
-            advice = "Its digits are lost: export the ids again, and import them into the spreadsheet as text."
-            raise ValueProblem(examples["rounded id"], f"an id that a spreadsheet has rounded. {advice}")
-        if is_among(name, self._columns.groups) and not is_among(name, self._columns.ids):
-            return ColumnType(pa.string(), category(profile).missing)
-        if is_among(name, self._columns.ids) or given == "text":
-            return ColumnType(pa.string(), [""])
-        if profile.is_text:
-            return category(profile)
-        if not counts["filled"]:
-            return ColumnType(pa.null(), [], lambda cells: pa.nulls(len(cells)))
-        if given == "date" or (not given and 2 * counts["date"] > counts["filled"]):
-            return self._dates(name, profile, forced=bool(given))
-        confirm = f"If it holds amounts, set {_option(name, 'number')}. Or set {_option(name, 'text')} to confirm."
-        if not given and "code" in examples and "not a number" not in examples:
-            return category(profile, ValueProblem(examples["code"], f"so it is read as codes, not numbers. {confirm}"))
-        if given or 2 * counts["number"] >= counts["filled"]:
-            return self._numbers(name, profile, forced=bool(given))
-        if "boolean" in profile.all_are:
-            return ColumnType(pa.bool_(), profile.missing)
-        if "number array" in profile.all_are:
-            return ColumnType(pa.list_(pa.float64()), profile.missing, partial(values.arrays, item="DOUBLE"))
-        if "string array" in profile.all_are:
-            return ColumnType(pa.list_(pa.string()), profile.missing, partial(values.arrays, item="VARCHAR"))
-        if (
-            2 * counts["with unit"] + 10 * counts["number"] > counts["filled"]
-        ):  # half have units, or a tenth are numbers
-            explanation = f"so it is read as a category, not as numbers, which have no units. {confirm}"
-            return category(profile, ValueProblem(examples["not a number"], explanation))
+def choose_type(profile: Profile, given: str | None, columns: TextColumns, styles: Styles) -> ColumnType:
+    """Return the column's type, or raise a ValueProblem. `given` is its entry in `csv.types`."""
+    name = profile.name
+    shares = profile.shares
+    examples = profile.examples
+    if "rounded id" in examples and is_among(name, [*columns.ids, *columns.groups]):
+        advice = "Its digits are lost: export the ids again, and import them into the spreadsheet as text."
+        raise ValueProblem(examples["rounded id"], f"an id that a spreadsheet has rounded. {advice}")
+    if is_among(name, columns.groups) and not is_among(name, columns.ids):
+        return ColumnType(pa.string(), category(profile).missing)
+    if is_among(name, columns.ids) or given == "text":
+        return ColumnType(pa.string(), [""])
+    if is_among(name, columns.words):
         return category(profile)
-
-    def _numbers(self, name: str, profile: Profile, forced: bool) -> ColumnType:
-        decimal, warning = self._style("number", name, profile, forced)
-        if len(profile.signs) > 1 and not forced:
-            first, second, *_ = profile.signs.values()
-            advice = f"Use one unit, or set {_option(name, 'number')} to read 5% as 0.05 and ignore currencies."
-            raise ValueProblem(second, f"but also '{first}'. {advice}")
-        if not warning and (errors := profile.missing.intersection(values.SPREADSHEET_ERRORS)):
-            warning = ValueProblem(min(errors), "a spreadsheet error, which is read as missing.")
-        if not warning and not forced and "day count" in profile.all_are:
-            advice = f"Set {_option(name, 'date')} if it is one, or {_option(name, 'number')} to confirm."
-            warning = ValueProblem(profile.signs[""], f"a number that could be a spreadsheet's date. {advice}")
-        if "whole" in profile.all_are:
-            return ColumnType(pa.int64(), profile.missing, warning=warning)
-        return ColumnType(pa.float64(), profile.missing, partial(values.numbers, decimal=decimal), warning)
-
-    def _dates(self, name: str, profile: Profile, forced: bool) -> ColumnType:
-        if profile.counts["number"] > profile.counts["date"]:
-            decimal, warning = self._style("number", name, profile, forced)
-            arrow_type = pa.date32() if "whole" in profile.all_are else pa.timestamp("us")
-            return ColumnType(arrow_type, profile.missing, partial(values.spreadsheet_times, decimal=decimal), warning)
-        if value := profile.examples.get("unclear century"):
-            raise ValueProblem(value, "whose year could be in either century. Save the dates with four-digit years.")
-        day_first, warning = self._style("date", name, profile, forced)
-        timestamp = pa.timestamp("us", "UTC" if "zone" in profile.examples else None)
-        arrow_type = timestamp if "time" in profile.examples else pa.date32()
-        return ColumnType(arrow_type, profile.missing, partial(values.times, day_first=day_first), warning)
-
-    def _style(self, kind: str, name: str, profile: Profile, forced: bool) -> tuple[Any, ValueProblem | None]:
-        """Return the column's decimal mark or day order, and a warning if some values then become missing."""
-        style = self._given_styles[kind]
-        proofs = profile.proofs(kind)
-        if style is None and len(proofs) == 2:
-            first, second = proofs.values()
-            advice = f"Correct one, or set {_STYLE_OPTIONS[kind]}, and {_option(name, kind)} to drop the other kind."
-            raise ValueProblem(second, f"but also '{first}'. {advice}")
-        if style is None:
-            style = next(iter(proofs), None)
-        misfits = (value for other, value in proofs.items() if other != style)
-        unreadable = profile.examples.get(f"not a {kind}") or next(misfits, None)
-        if unreadable and not forced:
-            advice = f"set {_option(name, kind)} to read such values as missing, or {_option(name, 'text')} for codes"
-            raise ValueProblem(unreadable, f"which is no {kind} like the others. Correct it, or {advice}.")
-        if style is None and (ambiguous := profile.examples.get(f"ambiguous {kind}")):
-            style = self._style_of_others(kind, ambiguous)
-        warning = ValueProblem(unreadable, "which is read as missing, as are any like it.") if unreadable else None
-        return STYLES[kind][0] if style is None else style, warning
-
-    def _style_of_others(self, kind: str, ambiguous: str) -> Any:
-        """Return the style that another column proves and that none contradicts, or raise a ValueProblem."""
-        others = [each for each in self._profiles if each.proofs(kind) and f"not a {kind}" not in each.examples]
-        styles = {style for each in others for style in each.proofs(kind)}
-        # Those who group thousands with points seldom separate cells with commas.
-        if kind == "number" and self._commas and "," not in styles and (styles or "." in ambiguous):
-            return "."
-        proof = "amount" if kind == "number" else f"full date with {'/' if '/' in ambiguous else '-'}"
-        if len(styles) == 1 and any(proof in each.examples for each in others):
-            return styles.pop()
-        raise ValueProblem(ambiguous, f"which can be read in two ways. Set {_STYLE_OPTIONS[kind]}.")
+    if profile.is_empty:
+        return ColumnType(pa.null(), [], lambda cells: pa.nulls(len(cells)))
+    if given == "date" or (not given and shares["date"] > 0.5):
+        return _dates(profile, styles, forced=bool(given))
+    confirm = f"If it holds amounts, set {type_option(name, 'number')}. Or set {type_option(name, 'text')} to confirm."
+    if not given and "code" in examples and "not a number" not in examples:
+        return category(profile, ValueProblem(examples["code"], f"so it is read as codes, not numbers. {confirm}"))
+    if given or shares["number"] >= 0.5:
+        return _numbers(profile, styles, forced=bool(given))
+    if "boolean" in profile.all_are:
+        return ColumnType(pa.bool_(), profile.missing)
+    if "number array" in profile.all_are:
+        return ColumnType(pa.list_(pa.float64()), profile.missing, partial(values.arrays, item="DOUBLE"))
+    if "string array" in profile.all_are:
+        return ColumnType(pa.list_(pa.string()), profile.missing, partial(values.arrays, item="VARCHAR"))
+    if 2 * shares["measure"] + 10 * shares["number"] > 1:  # half have units, or a tenth are numbers
+        explanation = f"so it is read as a category, not as numbers, which have no units. {confirm}"
+        return category(profile, ValueProblem(examples["not a number"], explanation))
+    return category(profile)
 
 
-def _option(name: str, value: str) -> str:
-    key = name if name.isidentifier() else json.dumps(name, ensure_ascii=False)
-    return f"`csv.types: {{{key}: {value}}}`"
+def _numbers(profile: Profile, styles: Styles, forced: bool) -> ColumnType:
+    as_number = type_option(profile.name, "number")
+    decimal, warning = styles.choose("number", profile, forced)
+    if len(profile.signs) > 1 and not forced:
+        first, second, *_ = profile.signs
+        advice = f"Use one unit, or set {as_number} to read 5% as 0.05 and ignore currencies."
+        raise ValueProblem(second, f"but also '{first}'. {advice}")
+    if not warning and (errors := profile.missing.intersection(values.SPREADSHEET_ERRORS)):
+        warning = ValueProblem(min(errors), "a spreadsheet error, which is read as missing.")
+    if not warning and not forced and "day count" in profile.all_are:
+        advice = f"Set {type_option(profile.name, 'date')} if it is one, or {as_number} to confirm."
+        warning = ValueProblem(profile.examples["number"], f"a number that could be a spreadsheet's date. {advice}")
+    if "whole" in profile.all_are:
+        return ColumnType(pa.int64(), profile.missing, warning=warning)
+    return ColumnType(pa.float64(), profile.missing, partial(values.numbers, decimal=decimal), warning)
+
+
+def _dates(profile: Profile, styles: Styles, forced: bool) -> ColumnType:
+    if profile.shares["number"] > profile.shares["date"]:
+        decimal, warning = styles.choose("number", profile, forced)
+        arrow_type = pa.date32() if "whole" in profile.all_are else pa.timestamp("us")
+        return ColumnType(arrow_type, profile.missing, partial(values.spreadsheet_times, decimal=decimal), warning)
+    if value := profile.examples.get("unclear century"):
+        raise ValueProblem(value, "whose year could be in either century. Save the dates with four-digit years.")
+    day_first, warning = styles.choose("date", profile, forced)
+    timestamp = pa.timestamp("us", "UTC" if "zone" in profile.examples else None)
+    arrow_type = timestamp if "time" in profile.examples else pa.date32()
+    return ColumnType(arrow_type, profile.missing, partial(values.times, day_first=day_first), warning)

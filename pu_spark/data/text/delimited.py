@@ -1,91 +1,67 @@
 """Reads the cells of a CSV or TSV file as text, and refuses rows that do not fit the header."""
 
 import re
-from collections.abc import Iterator
-from typing import TextIO
+from collections.abc import Iterable, Iterator
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pu_spark.core.errors import InputError
-from pu_spark.data.text.dialect import line_of
+from pu_spark.data.text.dialect import broken_quote
 from pu_spark.data.text.header import Header
-from pu_spark.data.text.sql import QueryError
 from pu_spark.data.text.values import MISSING_VALUES
 
-BLOCK_SIZE = 2**23  # characters that are split at once
+BLOCK_SIZE = 2**22  # characters in one table
 _TOTAL = re.compile(r"(?i)((grand )?totals?|sum|summe|gesamt|totale|合计|总计|合計|итого):?")
 
 
-def delimited_cells(name: str, head: list[str], rest: TextIO, header: Header, most_rows: int) -> Iterator[pa.Table]:
+def delimited_cells(name: str, lines: Iterable[str], header: Header, most_rows: int) -> Iterator[pa.Table]:
     """Yield tables of the rows that hold anything: their line numbers, and then a column for each name."""
-    named = len(header.names)
-    last = None
-    for lines, *columns in _blocks(name, head, rest, header, most_rows):
-        widths = np.sum([np.asarray(column.is_valid()) for column in columns], axis=0)
-        cells = [column.fill_null("") if column.null_count else column for column in columns]
-        is_filled = np.array([pc.binary_length(column).to_numpy() > 0 for column in cells])
-        is_data = is_filled.any(axis=0)
-        if header.is_in_file:
-            is_data &= lines.to_numpy() > header.line
-        is_data &= is_data.cumsum() <= most_rows
-        is_ragged = ~np.isin(widths, [named, header.row_width]) | is_filled[named:].any(axis=0)
-        for row in np.flatnonzero(is_data & is_ragged):
-            raise _ragged(name, lines[row].as_py(), str(widths[row]), header)
-        table = pa.table([lines, *cells[:named]], ["line", *header.names])
-        table = table if is_data.all() else table.filter(is_data)
-        _check_no_header(name, table, header.names)
-        yield table
-        last = table if len(table) else last
-        most_rows -= len(table)
-        if not most_rows:
-            return
-    if last is not None:
+    block: dict[int, str] = {}
+    size = 0
+    for line, cells in islice(_rows(name, lines, header), most_rows):
+        if size >= BLOCK_SIZE:
+            yield _table(block, header.names)
+            block = {}
+            size = 0
+        block[line] = "\0".join(cells)  # Arrow takes one string a row much faster than one a cell
+        size += len(block[line])
+        most_rows -= 1
+    last = _table(block, header.names)
+    if block and most_rows:
         _check_no_totals(name, last)
+    yield last
 
 
-def _blocks(name: str, head: list[str], rest: TextIO, header: Header, most_rows: int) -> Iterator[list[pa.Array]]:
-    """Yield the line numbers and the cells of one block of lines after another."""
-    width = max(len(header.names), header.row_width) + 1
-    first = header.line
-    lines = head[first - 1 :]
-    failed_at = None
-    while lines := lines + rest.readlines(BLOCK_SIZE if failed_at else min(BLOCK_SIZE, 1000 * (most_rows + 1))):
-        try:
-            block = header.dialect.split(lines, first, width)
-            done = len(lines)
-        except QueryError as error:
-            # A block can end within a quoted cell, so a row is broken only if it fails again with more lines.
-            if failed_at == line_of(error, first):
-                if "Expected Number of Columns" in str(error):
-                    raise _ragged(name, first, f"over {width}", header) from None
-                raise InputError(
-                    f"Line {first} of {name} has a quote that does not close at the end of its cell, or is too long. "
-                    'Put the whole cell in quotes, and double the quotes within it: "a ""b"" c".'
-                ) from None
-            failed_at = line_of(error, first)
-            done = failed_at - first
-            block = header.dialect.split(lines[:done], first, width)
-        yield block
-        first += done
-        lines = lines[done:]
+def _rows(name: str, lines: Iterable[str], header: Header) -> Iterator[tuple[int, list[str]]]:
+    """Yield the line of each row below the header, with one cell for each name."""
+    width = len(header.names)
+    header_cells = None
+    for line, cells in header.dialect.rows(islice(lines, header.line - 1, None), header.line):
+        if cells is None:
+            raise broken_quote(name, line)
+        if header.is_in_file and line == header.line:
+            header_cells = cells
+        elif cells in (header_cells, header.names):
+            raise InputError(f"{name} repeats its header on line {line}. Keep joined files apart in a folder.")
+        elif len(cells) == width:
+            yield line, cells
+        elif len(cells) == header.row_width and not any(map(str.strip, cells[width:])):
+            yield line, cells[:width] + [""] * (width - len(cells))
+        else:
+            raise InputError(
+                f"Line {line} of {name} has {len(cells)} cells, but there are {width} columns. Mend that row: a cell "
+                f"that holds {header.dialect.separator!r} needs quotes. Or set `csv.separator` or `csv.skip_rows`."
+            )
 
 
-def _ragged(name: str, line: int, cells: str, header: Header) -> InputError:
-    return InputError(
-        f"Line {line} of {name} has {cells} cells, but there are {len(header.names)} columns. Mend that row: a cell "
-        f"that holds {header.dialect.separator!r} needs quotes. Or set `csv.separator` or `csv.skip_rows`."
-    )
-
-
-def _check_no_header(name: str, table: pa.Table, names: list[str]) -> None:
-    for position, column_name in enumerate(names, 1):
-        matches = pc.indices_nonzero(pc.equal(table[position], column_name))
-        if not len(matches):
-            return
-        table = table.take(matches)
-    raise InputError(f"{name} repeats its header on line {table[0][0]}. Keep joined files apart in a folder.")
+def _table(block: dict[int, str], names: list[str]) -> pa.Table:
+    rows = pc.split_pattern(pa.array(block.values(), pa.string()), "\0")
+    cells = pc.utf8_trim_whitespace(rows.flatten())
+    columns = [cells.take(np.arange(position, len(cells), len(names))) for position in range(len(names))]
+    return pa.table([pa.array(list(block), pa.int64()), *columns], ["line", *names])
 
 
 def _check_no_totals(name: str, table: pa.Table) -> None:

@@ -1,58 +1,61 @@
-"""Splits lines into cells. DuckDB is the only CSV parser."""
+"""Splits lines into cells. Python's csv module is the only CSV parser."""
 
-import glob
+import csv
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
-import pyarrow as pa
-import pyarrow.compute as pc
+from pu_spark.core.errors import InputError
 
-from pu_spark.data.text.sql import QueryError, query
-
-_SNIFF = """SELECT Delimiter, Escape FROM sniff_csv(?, quote = '"', comment = '', all_varchar = true,
-    null_padding = true, ignore_errors = true)"""
-# No cell is null but those that pad a short row, which tells such a row from one with empty cells.
-_SPLIT = r"""FROM read_csv(?, columns = ?, delim = ?, escape = ?, strict_mode = ?, quote = '"', new_line = '\n',
-    auto_detect = false, header = false, hive_partitioning = false, parallel = false, null_padding = true,
-    nullstr = chr(10), allow_quoted_nulls = false, max_line_size = 16000000, buffer_size = 32000000)"""
+_LONGEST_CELL = 16_000_000  # characters
+_ESCAPES = {'\\"': '""', "\\\\": "\\"}
 
 
 @dataclass(frozen=True)
 class Dialect:
     separator: str
-    escape: str  # what stands before a quote within quotes
-    scratch: Path  # the file through which DuckDB gets the lines
+    has_escapes: bool = False  # whether a quote within quotes is \" and not ""
 
-    @classmethod
-    def sniff(cls, lines: list[str], scratch: Path) -> "Dialect":
-        """Return DuckDB's guess at how the lines are written, or plain CSV if it has none."""
-        text = "".join(lines)
-        scratch.write_bytes(text.encode())
-        try:
-            guess = query(_SNIFF, glob.escape(str(scratch))).to_pylist()[0]
-        except QueryError:
-            return cls(",", '"', scratch)
-        return cls(guess["Delimiter"], "\\" if guess["Escape"] == "\\" and '\\"' in text else '"', scratch)
+    def rows(self, lines: Iterable[str], first_line: int) -> Iterator[tuple[int, list[str] | None]]:
+        """Yield the line and the cells of each row that holds anything. A row with a broken quote has None."""
+        csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
+        lines = self._tidied(_unescaped(lines) if self.has_escapes else lines)
+        reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=self.separator != " ", strict=True)
+        while True:
+            line = first_line + reader.line_num
+            try:
+                cells = next(reader)
+            except StopIteration:
+                return
+            except csv.Error:
+                yield line, None
+                continue
+            if any(map(str.strip, cells)):
+                yield line, cells
 
-    def split(self, lines: list[str], first_line: int, width: int, strict: bool = True) -> list[pa.Array]:
-        """Return the line on which each row starts, and then `width` columns of trimmed cells."""
-        # DuckDB gives no line numbers, so each line gets its own as a first cell.
-        text = "".join([f"{number}{self.separator}{line}" for number, line in enumerate(lines, first_line)])
-        # DuckDB silently drops a row whose quote never closes. One more quote makes that an error.
-        ending = '\n0"0\n' if strict else "\n"
-        self.scratch.write_bytes((text + ending).replace("\0", "").encode())  # fixed-width exports pad with NUL
-        types = {f"c{position}": "VARCHAR" for position in range(width + 1)}
-        table = query(_SPLIT, glob.escape(str(self.scratch)), types, self.separator, self.escape, strict)
-        numbers, *columns = (column.combine_chunks() for column in (table[:-1] if strict else table).columns)
-        if len(numbers) < len(lines):  # a quoted cell spans lines, and holds their numbers
-            columns = [pc.replace_substring_regex(column, r"\n\d+.", "\n") for column in columns]
-        if not text.isascii() or any(each in text for each in ' \t"' if each != self.separator):
-            columns = [pc.utf8_trim_whitespace(column) for column in columns]
-        return [numbers.cast(pa.int64()), *columns]
+    def _tidied(self, lines: Iterable[str]) -> Iterator[str]:
+        """Drop NULs, which pad fixed-width exports, and spaces after a closing quote, which the parser refuses."""
+        padded_quote = re.compile(rf'(?<!")("|(?<=\w)""") +(?={re.escape(self.separator)}|$)')
+        for line in lines:
+            if '" ' in line and self.separator != " ":
+                line = padded_quote.sub(r"\1", line)
+            yield line.replace("\0", "")
 
 
-def line_of(error: QueryError, default: int) -> int:
-    """Return the line of the row that `Dialect.split` failed at."""
-    found = re.search(r"Original Line: \s*(\d+)", str(error))
-    return int(found[1]) if found else default
+def broken_quote(name: str, line: int) -> InputError:
+    return InputError(
+        f"Line {line} of {name} has a quote that does not close at the end of its cell, or is too long. "
+        'Put the whole cell in quotes, and double the quotes within it: "a ""b"" c".'
+    )
+
+
+def _unescaped(lines: Iterable[str]) -> Iterator[str]:
+    """Rewrite escapes within quotes as plain CSV. The parser's own way would drop the backslash of C:\\dir."""
+    in_quotes = False
+    for line in lines:
+        pieces = []
+        for piece in re.split(r'(\\[\\"]|")', line):
+            if piece == '"':
+                in_quotes = not in_quotes
+            pieces.append(_ESCAPES.get(piece, piece) if in_quotes else piece)
+        yield "".join(pieces)

@@ -1,20 +1,15 @@
 """Finds a delimited file's separator and column names in its first lines."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass
 from statistics import multimode
 
 from pu_spark.core.errors import InputError, listing
-from pu_spark.data.text.dialect import Dialect, line_of
+from pu_spark.data.text.dialect import Dialect, broken_quote
 from pu_spark.data.text.options import TextColumns, TextOptions, name_key
-from pu_spark.data.text.sql import QueryError
-from pu_spark.features.columns import MAX_FEATURES
-
-MAX_COLUMNS = 2 * MAX_FEATURES  # leaves room for columns that are excluded
-Rows = dict[int, list[str]]  # the cells of each row that holds anything, by its line
 
 
 @dataclass(frozen=True)
@@ -26,75 +21,90 @@ class Header:
     row_width: int  # differs from the number of names if only the rows, or only the header, end in separators
 
 
+class _Attempt:
+    """The first lines, split in one dialect."""
+
+    def __init__(self, dialect: Dialect, lines: list[str], first_line: int, names: set[str]) -> None:
+        rows = dict(dialect.rows(lines, first_line))
+        self.dialect = dialect
+        self.broken = [line for line, cells in rows.items() if cells is None]
+        self.rows = {line: [cell.strip() for cell in cells] for line, cells in rows.items() if cells}
+        self.names_by_line = {line: len(names & set(map(name_key, cells))) for line, cells in self.rows.items()}
+        self.names_found = max(self.names_by_line.values(), default=0)
+        widths = [len(cells) for cells in self.rows.values()]
+        self.width = max(multimode(widths), default=0)
+        self.even_rows = widths.count(self.width) if self.width > 1 else 0
+
+
 def find_header(
-    name: str, lines: list[str], options: TextOptions, columns: TextColumns, scratch: Path, warn: Callable[[str], None]
+    name: str, lines: list[str], options: TextOptions, columns: TextColumns, warn: Callable[[str], None]
 ) -> Header | None:
     """Return the header that the first lines of the file `name` show, or None if they hold nothing."""
-    known = {name_key(each) for each in [*columns.names, *options.types]}
-    is_list = options.header is None and len(columns.ids) == 1 and columns.features is not None and not columns.features
     excel_hint = re.fullmatch(r'(?i)"?sep=(.)"?\W*', lines[0]) if lines else None
     skip = max(options.skip_rows or 0, 1 if excel_hint else 0)
-    lines = lines[skip:]
-    if not any(line.strip(",;|\t \n") for line in lines):
+    if not any(line.strip(",;|\t \n") for line in lines[skip:]):
         return None
-
-    def count_known(cells: list[str]) -> int:
-        return len(known.intersection(map(name_key, cells)))
-
-    sniffed = Dialect.sniff(lines, scratch)
-    guess = "," if is_list and sniffed.separator == "|" else sniffed.separator  # ids such as auth0|5f7c hold bars
-    told = options.separator or (excel_hint[1] if excel_hint else None)
-    # Commas within cells can mislead the guess, so a separator that shows the config's names overrules it.
-    separators = told or [guess, *(each for each in ",;\t|" if each != guess and each in "".join(lines))]
-    try:
-        heads = {each: _rows(replace(sniffed, separator=each), lines, skip + 1) for each in separators}
-    except QueryError as error:
-        raise InputError(f"Line {line_of(error, 1)} of {name} is too long, or is not CSV.") from None
-    separator = max(heads, key=lambda each: max(map(count_known, heads[each].values()), default=0))
-    dialect = replace(sniffed, separator=separator)
-    rows = heads[separator]
+    is_list = options.header is None and len(columns.ids) == 1 and columns.features is not None and not columns.features
+    separators = options.separator or (excel_hint[1] if excel_hint else ",;\t|")
+    known = {name_key(each) for each in [*columns.names, *options.types]}
+    attempts = [_attempt(separator, lines[skip:], skip + 1, known) for separator in separators]
+    best = _best(name, attempts, is_list)
+    rows = best.rows
+    # The broken row could be the header. The last row may only be cut short, where the first lines end.
+    if best.broken and not best.names_found and best.broken[0] < max(rows, default=math.inf):
+        raise broken_quote(name, best.broken[0])
     if not rows:
         return None
-    has_known = any(map(count_known, rows.values()))
-    rivals = [each for each in ";\t" if each != separator and all(each in lines[line - skip - 1] for line in rows)]
-    if rivals and not has_known and not told:
-        raise InputError(f"The cells of {name} could end at {separator!r} or at {rivals[0]!r}. Set `csv.separator`.")
 
-    width = max(multimode(map(len, rows.values())))
     filled_width = max(multimode(map(_filled_width, rows.values())))
-    given = list(columns.ids) if is_list and filled_width == 1 and not has_known else options.header
+    given = list(columns.ids) if is_list and filled_width == 1 and not best.names_found else options.header
     if given is False or isinstance(given, list):
-        names = given or [f"column{position + 1}" for position in range(width)]
-        if not filled_width <= len(names) <= width:
-            raise InputError(f"`csv.header` has {len(names)} names, but the rows of {name} have {width} cells.")
-        return Header(dialect, names + [""] * (width - len(names)), skip + 1, False, len(names))
+        names = given or [f"column{position + 1}" for position in range(best.width)]
+        if not filled_width <= len(names) <= best.width:
+            raise InputError(f"`csv.header` has {len(names)} names, but the rows of {name} have {best.width} cells.")
+        return Header(best.dialect, names + [""] * (best.width - len(names)), skip + 1, False, len(names))
 
     # A title fills fewer cells than a row does.
     least_filled = max(min(filled_width - 1, filled_width // 2 + 1), 1)
     full = [n for n, row in rows.items() if _filled_width(row) >= filled_width and sum(map(bool, row)) >= least_filled]
-    line = max(rows, key=lambda each: (count_known(rows[each]), each in full))
+    line = max(rows, key=lambda each: (best.names_by_line[each], each in full))
     if options.skip_rows is not None:
         line = min(rows)
-    if given is None and not count_known(rows[line]):
+    if given is None and not best.names_by_line[line]:
         _check_is_header(name, rows, line)
     if full and full[0] < line and filled_width > 1:
         warn(f"Line {full[0]} of {name} is above the header, so it is not read.")
     names = [unicodedata.normalize("NFC", cell).replace("\xa0", " ") for cell in rows[line]]
-    return Header(dialect, names, line, True, max(width, _filled_width(names)))
+    return Header(best.dialect, names, line, True, max(best.width, _filled_width(names)))
 
 
-def _rows(dialect: Dialect, lines: list[str], first_line: int) -> Rows:
-    width = min(max(line.count(dialect.separator) for line in lines) + 1, MAX_COLUMNS + 1)
-    columns = [column.to_pylist() for column in dialect.split(lines, first_line, width, strict=False)]
-    rows = zip(*columns, strict=True)
-    return {line: [cell for cell in cells if cell is not None] for line, *cells in rows if any(cells)}
+def _attempt(separator: str, lines: list[str], first_line: int, names: set[str]) -> _Attempt:
+    """Split the lines as plain CSV, or with backslash escapes if fewer rows then break."""
+    plain = _Attempt(Dialect(separator), lines, first_line, names)
+    if not any('\\"' in line for line in lines):
+        return plain
+    escaped = _Attempt(Dialect(separator, has_escapes=True), lines, first_line, names)
+    return escaped if len(escaped.broken) < len(plain.broken) else plain
+
+
+def _best(name: str, attempts: list[_Attempt], is_list: bool) -> _Attempt:
+    """Return the attempt that shows most of the config's names, and then the most rows of one width."""
+    most_names = max(each.names_found for each in attempts)
+    attempts = [each for each in attempts if each.names_found == most_names]
+    if is_list and len(attempts) > 1:  # ids such as auth0|5f7c hold bars
+        attempts = [each for each in attempts if each.dialect.separator != "|"]
+    best = max(attempts, key=lambda each: each.even_rows)
+    tied = [each.dialect.separator for each in attempts if each.even_rows == best.even_rows]
+    if best.even_rows and len(tied) > 1:
+        raise InputError(f"The cells of {name} could end at {tied[0]!r} or at {tied[1]!r}. Set `csv.separator`.")
+    return best
 
 
 def _filled_width(cells: list[str]) -> int:
     return max(position for position, cell in enumerate(cells, 1) if cell)
 
 
-def _check_is_header(name: str, rows: Rows, line: int) -> None:
+def _check_is_header(name: str, rows: dict[int, list[str]], line: int) -> None:
     """Refuse a header with a number or a date in it, or with a name that is also a value of its column."""
     below = {pair for each, cells in rows.items() if each > line for pair in enumerate(cells) if pair[1]}
     values = [

@@ -1,6 +1,7 @@
 """What the user says of a file, and what the caller knows of its columns."""
 
 import io
+import json
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -88,3 +89,9 @@ def name_key(name: str) -> str:
 
 def is_among(name: str, names: Iterable[str]) -> bool:
     return name_key(name) in map(name_key, names)
+
+
+def type_option(name: str, type_name: str) -> str:
+    """Return the setting that gives a column a type, as a message shows it."""
+    key = name if name.isidentifier() else json.dumps(name, ensure_ascii=False)
+    return f"`csv.types: {{{key}: {type_name}}}`"

@@ -2,12 +2,12 @@
 
 from collections.abc import Collection
 from contextlib import suppress
+from functools import cache
 from itertools import product
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-
-from pu_spark.data.text.sql import query
 
 MISSING_TEXT = ["", "?", "NA", "N/A", "n/a", "NULL", "null", "NaN", "nan", "\\N", "#N/A", "<NA>"]
 SPREADSHEET_ERRORS = ["#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"]
@@ -64,7 +64,7 @@ def numbers(cells: pa.Array, decimal: str) -> pa.Array:
     text = pc.if_else(is_grouped, ungrouped, _only(text, f"^[^{thousands}]*$"))
     text = pc.replace_substring(text, ",", ".")
     # Dividing by 100 would round a second time.
-    text = pc.if_else(pc.match_substring(cells, "%"), pc.binary_join_element_wise(text, "e-2", ""), text)
+    text = pc.if_else(pc.match_substring(cells, "%"), pc.replace_substring_regex(text, "(.)$", r"\1e-2"), text)
     return _only(text, _PLAIN).cast(pa.float64())
 
 
@@ -111,6 +111,16 @@ def _only(cells: pa.Array, pattern: str) -> pa.Array:
 
 
 def _select(expression: str, cells: pa.Array) -> pa.Array:
+    """Return what a DuckDB expression makes of each `cell`. It runs once for each distinct one."""
     distinct = cells.dictionary_encode()
-    parsed = query(f"SELECT {expression} FROM cells", cells=distinct.dictionary)
+    with _database().cursor() as cursor:
+        parsed = cursor.from_arrow(pa.table({"cell": distinct.dictionary})).select(expression).to_arrow_table()
     return parsed[0].combine_chunks().take(distinct.indices)
+
+
+@cache
+def _database() -> Any:
+    import duckdb
+
+    database = duckdb.connect(config={"autoinstall_known_extensions": False, "threads": 1})
+    return database.execute("SET GLOBAL TimeZone = 'UTC'")
