@@ -365,6 +365,11 @@ def test_a_lone_backslash_is_kept_beside_escaped_quotes(read):
     assert read(column(*cells))["x"].to_pylist() == ['a "b"', r"C:\dir", "C:\\dir\\", r"\\host\share", 'a\nb\\c "d"']
 
 
+def test_a_quote_within_a_bare_cell_opens_nothing(read):
+    text = column(r'"a \"b\""', '5" disk', r'"C:\\dir"')
+    assert read(text)["x"].to_pylist() == ['a "b"', '5" disk', r"C:\dir"]
+
+
 @pytest.mark.parametrize("separator", ",\t|")
 @pytest.mark.parametrize("ids", [["id"], []])
 def test_a_separator_that_breaks_the_quotes_is_passed_over(read, separator, ids):

@@ -19,7 +19,7 @@ class Dialect:
     def rows(self, lines: Iterable[str], first_line: int) -> Iterator[tuple[int, list[str] | None]]:
         """Yield the line and the cells of each row that holds anything. A row with a broken quote has None."""
         csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
-        lines = self._tidied(_unescaped(lines) if self.has_escapes else lines)
+        lines = self._tidied(_unescaped(lines, self.separator) if self.has_escapes else lines)
         reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=self.separator != " ", strict=True)
         while True:
             line = first_line + reader.line_num
@@ -49,13 +49,14 @@ def broken_quote(name: str, line: int) -> InputError:
     )
 
 
-def _unescaped(lines: Iterable[str]) -> Iterator[str]:
+def _unescaped(lines: Iterable[str], separator: str) -> Iterator[str]:
     """Rewrite escapes within quotes as plain CSV. The parser's own way would drop the backslash of C:\\dir."""
+    cell_start = re.compile(rf"(^|{re.escape(separator)}) *$")
     in_quotes = False
     for line in lines:
-        pieces = []
+        pieces: list[str] = []
         for piece in re.split(r'(\\[\\"]|")', line):
-            if piece == '"':
-                in_quotes = not in_quotes
+            if piece == '"':  # only a quote at the start of a cell opens it
+                in_quotes = not in_quotes and bool(cell_start.search(pieces[-1]))
             pieces.append(_ESCAPES.get(piece, piece) if in_quotes else piece)
         yield "".join(pieces)
