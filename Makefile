@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test quick-test spark-test fault-test deploy-test s3-test lint pack setup deploy-setup benchmark-setup
+.PHONY: demo test quick-test spark-test fault-test lowest-test deploy-test s3-test lint pack setup deploy-setup benchmark-setup
 
 demo: setup
 	$(BIN)/pu-spark demo --engine spark
@@ -17,6 +17,9 @@ spark-test: setup
 
 fault-test: setup
 	$(BIN)/pytest -m "not deploy" tests/faults
+
+lowest-test: .tools/lowest/installed
+	.tools/lowest/bin/pytest -m "not slow and not deploy" --ignore tests/spark -k "not installed_versions"
 
 deploy-test: deploy-setup
 	$(BIN)/pytest -m deploy tests/deploy --ignore tests/deploy/test_s3.py
@@ -50,6 +53,13 @@ benchmark-setup: setup
 
 .venv/connect-installed: .venv/installed
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable ".[connect]"
+	touch $@
+
+.tools/lowest/installed: pyproject.toml
+	$(PYTHON) -m venv --clear .tools/lowest
+	$(PYTHON) tests/lowest_versions.py >.tools/lowest/constraints.txt
+	.tools/lowest/bin/python -m pip install --quiet --disable-pip-version-check --constraint .tools/lowest/constraints.txt \
+		--editable . chispa hypothesis pytest
 	touch $@
 
 .tools/airflow/installed: tests/deploy/airflow-requirements.txt

@@ -1,6 +1,7 @@
 """Opens local files and Delta tables into memory, and writes Delta tables with no JVM."""
 
 import datetime
+import math
 import os
 from collections.abc import Mapping
 from typing import Any, ClassVar
@@ -111,7 +112,11 @@ def _read_file(part: Part, most_rows: int | None) -> pa.Table:
             if part.footer.format == "orc":
                 from pyarrow import orc
 
-                return orc.ORCFile(stream).read()[:most_rows]
+                file = orc.ORCFile(stream)
+                if most_rows is None or most_rows >= file.nrows:
+                    return file.read()
+                stripes = range(math.ceil(file.nstripes * most_rows / file.nrows))
+                return pa.Table.from_batches(map(file.read_stripe, stripes))[:most_rows]
             parquet = pq.ParquetFile(stream, coerce_int96_timestamp_unit="us")
             if most_rows is None or most_rows >= part.footer.rows:
                 return parquet.read()
