@@ -63,6 +63,7 @@ class Batch:
     groups: np.ndarray  # uint64; rows that share one are held out together
     labels: np.ndarray  # int32 class numbers
     weights: np.ndarray  # how many rows of the table each row stands for
+    thinnings: int = 0  # how often `thinned` has drawn from these rows
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -76,13 +77,18 @@ class Batch:
         """The rows at these positions, or where this mask is true."""
         if rows.dtype == bool:
             rows = np.flatnonzero(rows)
+        features = self.features.take(rows)
         return Batch(
-            self.features.take(rows), self.keys[rows], self.groups[rows], self.labels[rows], self.weights[rows]
+            features, self.keys[rows], self.groups[rows], self.labels[rows], self.weights[rows], self.thinnings
         )
 
     def thinned(self, rates: np.ndarray) -> "Batch":
-        """About this share of each class's rows, drawn by key, with weights that still add up to the table."""
-        kept = self.take(uniform(self.keys, "thin") < rates[self.labels])
+        """About this share of each class's rows, drawn by key, with weights that still add up to the table.
+
+        Each thinning draws afresh. The rows that one draw kept would pass the same draw again too often.
+        """
+        draw = uniform(self.keys, "thin", self.thinnings) if self.thinnings else uniform(self.keys, "thin")
+        kept = self.take(draw < rates[self.labels])
         totals = np.bincount(self.labels, self.weights)
         kept_rows = np.bincount(kept.labels)
-        return replace(kept, weights=totals[kept.labels] / kept_rows[kept.labels])
+        return replace(kept, weights=totals[kept.labels] / kept_rows[kept.labels], thinnings=self.thinnings + 1)
