@@ -20,10 +20,16 @@ _FEWEST_ROWS_IN_BUDGET = 10
 
 def wilson(share: float, trials: float) -> tuple[float, float]:
     """The 95% Wilson interval of a proportion."""
+    lower, upper = wilson_bounds(np.asarray(share), trials)
+    return max(0.0, float(lower)), min(1.0, float(upper))
+
+
+def wilson_bounds(share: np.ndarray, trials: float) -> tuple[np.ndarray, np.ndarray]:
+    """The ends of the 95% Wilson interval of each proportion."""
     centre = share + Z95**2 / (2 * trials)
     spread = Z95 * np.sqrt(share * (1 - share) / trials + (Z95 / (2 * trials)) ** 2)
     scale = 1 + Z95**2 / trials
-    return max(0.0, (centre - spread) / scale), min(1.0, (centre + spread) / scale)
+    return (centre - spread) / scale, (centre + spread) / scale
 
 
 def share_below(scores: np.ndarray, sorted_scores: np.ndarray) -> np.ndarray:
@@ -32,7 +38,7 @@ def share_below(scores: np.ndarray, sorted_scores: np.ndarray) -> np.ndarray:
     return ends / (2 * len(sorted_scores))
 
 
-def _rows_a_group(groups: np.ndarray) -> float:
+def rows_a_group(groups: np.ndarray) -> float:
     """The size of the average row's group."""
     sizes = np.unique(groups, return_counts=True)[1]
     return float(np.square(sizes).sum() / sizes.sum()) if len(sizes) else 1.0
@@ -53,7 +59,7 @@ class HeldOut:
         sides = sample.labels == 1, sample.labels == 0
         # Engines may differ in the last bits, which must not break a tie in one and keep it in the other.
         positive, unlabeled = (np.sort(np.round(scores[side & ~np.isnan(scores)], 11)) for side in sides)
-        in_p, in_u = (_rows_a_group(sample.groups[side]) for side in sides)
+        in_p, in_u = (rows_a_group(sample.groups[side]) for side in sides)
         return cls(positive, unlabeled, sample.weights[sides[0]].sum(), sample.weights[sides[1]].sum(), (in_p, in_u))
 
     @property

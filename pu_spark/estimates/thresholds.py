@@ -10,10 +10,14 @@ from pu_spark.core.batch import Batch
 from pu_spark.core.contracts import Source
 from pu_spark.core.errors import InputError
 from pu_spark.core.settings import Settings
-from pu_spark.estimates.ranking import HeldOut
+from pu_spark.estimates.ranking import HeldOut, wilson_bounds
 
 _KNOTS = 500
 _BINS_A_KNOT = 500
+_STRONG_LIFT = 3.0
+_STRONG_LEE_LIU = 1.5  # flagging every row scores 1
+_USEFUL_LIFT = 1.15
+_LOW_LABEL_FREQUENCY = 0.15
 
 
 class Target(Settings):
@@ -30,12 +34,42 @@ class Target(Settings):
 Threshold = Literal["auto", "prior", "lee_liu", "classifier"] | Target
 
 
-def flagged_share(rule: Threshold, held_out: HeldOut, unlabeled_prior: float | None) -> float:
+def flagged_share(
+    rule: Threshold, held_out: HeldOut, unlabeled_prior: float | None, warn: Callable[[str], None]
+) -> float:
+    """The top share of U that the rule calls positive."""
     if isinstance(rule, Target):
         if rule.recall is not None:
             return held_out.share_for_recall(rule.recall)
         return min(1.0, (rule.budget or 0) / held_out.unlabeled_rows)
-    return best_lee_liu_share(held_out) if rule == "lee_liu" or unlabeled_prior is None else unlabeled_prior
+    if rule != "lee_liu" and unlabeled_prior is not None:
+        return unlabeled_prior
+    best = best_lee_liu_share(held_out)
+    if rule != "auto":
+        return best
+    supported = supported_share(held_out, best)
+    if supported < best / 2:
+        warn(
+            f"The evidence is weak, so only about {supported:.1%} of the unlabeled rows are predicted positive, and "
+            "most hidden positives are not among them. Go by `score`, or give a `prior` or a `threshold`."
+        )
+    return supported
+
+
+def supported_share(held_out: HeldOut, most: float) -> float:
+    """The largest top share of U, up to `most`, that the held-out positives give good reason to flag.
+
+    Where the signal is weak, Lee and Liu's criterion is nearly flat, and its peak can take in most of the table.
+    So a cut must be surely rich in positives, or surely separate them, or likely hold as many positives as not.
+    """
+    share, recall = held_out.curve
+    low_recall, high_recall = wilson_bounds(recall, held_out.trials[0])
+    is_enriched = low_recall >= _STRONG_LIFT * share
+    is_separated = low_recall**2 >= _STRONG_LEE_LIU * share
+    # How common the hidden positives are, if the known ones are a small part of all.
+    hidden_share = held_out.positive_rows / held_out.unlabeled_rows * (1 / _LOW_LABEL_FREQUENCY - 1)
+    is_likely = (recall * hidden_share >= share / 2) & (high_recall >= _USEFUL_LIFT * share)
+    return float(share[(is_enriched | is_separated | is_likely) & (share <= most)].max(initial=0))
 
 
 def lee_liu(labeled_share: float, unlabeled_share: np.ndarray | float, recall: np.ndarray | float) -> np.ndarray:

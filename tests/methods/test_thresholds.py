@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from sklearn.metrics import f1_score
 
 import pu_spark as pu
 from pu_spark.core.contracts import Prior, Source
@@ -34,6 +35,9 @@ class CopyingSource(Source):
     def map(self, fit, tasks):
         return [fit(task) for task in range(tasks)]
 
+    def warn(self, message):
+        self.table.warn(message)
+
 
 @pytest.mark.parametrize(
     ("sample_rows", "found_positives", "counted"), [(None, 0, False), (500, 0, True), (None, 9, True)]
@@ -42,3 +46,25 @@ def test_a_budget_is_counted_only_when_the_samples_u_is_not_the_tables(sample_ro
     rows = CopyingSource(source(blobs(1500)[0], sample_rows=sample_rows), found_positives)
     pu.PUBagging(trees=20, threshold={"budget": 40}).fit(rows)
     assert rows.counted == counted
+
+
+def default_flags(**table):
+    """The default's verdicts on the unlabeled rows, their truth, and whether it warned of weak evidence."""
+    frame, truth = blobs(8000, **table)
+    model = pu.fit(frame, pu.PUBagging(trees=60), id="id", label="s")
+    flagged = model.score(frame).is_predicted_positive.to_numpy()
+    return flagged[frame.s == 0], truth[frame.s == 0], "evidence is weak" in str(model.warnings)
+
+
+@pytest.mark.parametrize(("prior", "labelled", "shift"), [(0.05, 0.3, 0.4), (0.06, 0.5, 0.3), (0.15, 0.4, 0)])
+def test_weak_evidence_flags_few_rows_and_says_so(prior, labelled, shift):
+    flagged, _, warned = default_flags(prior=prior, labelled=labelled, shift=shift)
+    assert flagged.mean() < 0.15
+    assert warned
+
+
+@pytest.mark.parametrize(("prior", "labelled"), [(0.02, 0.4), (0.45, 0.03), (0.7, 0.3)])
+def test_strong_evidence_flags_the_hidden_positives_however_common(prior, labelled):
+    flagged, truth, warned = default_flags(prior=prior, labelled=labelled, shift=3.5)
+    assert f1_score(truth, flagged) > 0.85
+    assert not warned

@@ -10,7 +10,7 @@ from pu_spark.core.batch import Batch
 from pu_spark.core.contracts import Method, Metric, Model, Output, Source, Task
 from pu_spark.core.errors import InputError, listing
 from pu_spark.core.storable import storable
-from pu_spark.estimates.ranking import HeldOut
+from pu_spark.estimates.ranking import HeldOut, rows_a_group
 from pu_spark.forest.trees import TreeSettings
 from pu_spark.methods.noise.guard import Guard
 from pu_spark.methods.noise.votes import BOOTSTRAP_SHARE, ForestVoter, Voter, Votes, natural_rates
@@ -28,11 +28,13 @@ def _mean_auc(votes: Votes, voted: np.ndarray) -> list[Metric]:
     """The AUC of each class's share of the vote, its rows against the rest, averaged over the sampled rows."""
     rows = np.flatnonzero(voted)[:: int(voted.sum()) // _ROWS_FOR_AUC + 1]
     labels = votes.batch.labels[rows]
+    groups = votes.batch.groups[rows]
     figures = []
     sizes = []
     for label in np.unique(labels):
         own, others = (np.sort(votes.shares[rows[side], label]) for side in (labels == label, labels != label))
-        if held_out := HeldOut(own, others, len(own), len(others)):
+        group_sizes = rows_a_group(groups[labels == label]), rows_a_group(groups[labels != label])
+        if held_out := HeldOut(own, others, len(own), len(others), group_sizes):
             figures.append(held_out.auc()[1:])
             sizes.append(len(own))
     return [Metric("auc", *np.average(np.array(figures), axis=0, weights=sizes))] if figures else []

@@ -135,7 +135,7 @@ def _check_spread(sample: Batch) -> None:
     if per_fold.sum() - per_fold.max() < 2:
         raise InputError(
             "The known positives are too few, or in too few groups, to hold some out and learn from the rest. "
-            "Add positives, or use a finer `group`."
+            "Copies of a row count as one. Add positives, or use a finer `group`."
         )
 
 
@@ -157,7 +157,7 @@ class PUMethod(Method):
     boundary: ClassVar[float | None] = None  # the score above which the method itself calls a row positive
 
     threshold: Threshold = "auto"
-    """auto (the prior if given, else lee_liu), prior, lee_liu, classifier, {recall: 0.9} or {budget: 500}."""
+    """auto (the prior, else what evidence supports), prior, lee_liu, classifier, {recall: 0.9} or {budget: 500}."""
     clean_positives: Annotated[
         NoiseFilter | None, BeforeValidator(_filter_from), PlainSerializer(lambda found: found and found.describe())
     ] = None
@@ -205,7 +205,7 @@ class PUMethod(Method):
             prior = priors.ESTIMATES[estimate](held_out)[0]
             source.warn(f"The {estimate} estimate of the prior is a ceiling, so `probability` may be far too high.")
         unlabeled = ranking.score[(sample.labels == 0) & ~np.isnan(ranking.score)]
-        positive_above = score_cut(unlabeled, flagged_share(self.threshold, held_out, prior))
+        positive_above = score_cut(unlabeled, flagged_share(self.threshold, held_out, prior, source.warn))
         if self.threshold == "classifier" and self.boundary is not None:
             positive_above = self.boundary
         if isinstance(self.threshold, Target) and self.threshold.budget and not _holds_all_unlabeled(source):
