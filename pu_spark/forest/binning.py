@@ -102,10 +102,20 @@ def _edges(values: np.ndarray) -> np.ndarray:
     distinct = np.unique(values)
     below = np.arange(len(distinct) - 1)
     if len(below) > EDGES:
-        shares = (1 - np.cos(np.linspace(0, np.pi, EDGES + 2)[1:-1])) / 2
-        chosen = np.searchsorted(distinct, values[(shares * len(values)).astype(np.intp)])
+        chosen = np.searchsorted(distinct, values[quantile_ranks(len(values), EDGES)])
         below = np.unique(np.minimum(chosen, len(distinct) - 2))
-    low, high = distinct[below], distinct[below + 1]
+    return cuts_after(distinct, below)
+
+
+def quantile_ranks(rows: int, count: int) -> np.ndarray:
+    """`count` positions among sorted rows, closer together in the tails."""
+    shares = (1 - np.cos(np.linspace(0, np.pi, count + 2)[1:-1])) / 2
+    return (shares * rows).astype(np.intp)
+
+
+def cuts_after(ordered: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """A cut point between the sorted value at each position and the next."""
+    low, high = ordered[positions], ordered[positions + 1]
     with np.errstate(invalid="ignore"):
         middle = low / 2 + high / 2
     return np.where(middle < high, middle, low)

@@ -11,6 +11,7 @@ from pu_spark.core.batch import Batch
 from pu_spark.core.storable import storable
 from pu_spark.forest.binning import Binned, Binning
 from pu_spark.learners.design import Design
+from pu_spark.learners.number_rates import NumberRates
 
 
 @storable("preprocessor")
@@ -20,30 +21,39 @@ class Preprocessor:
     design: Design
     dense_design: Design
     binning: Binning
+    number_rates: NumberRates
 
     @classmethod
     def fit(cls, sample: Batch) -> Self:
         design = Design.fit(sample)
         dense_design = Design.fit(sample, accepts_sparse=False) if design.sparse else design
-        return cls(design, dense_design, Binning.fit(sample.features.numbers))
+        return cls(design, dense_design, Binning.fit(sample.features.numbers), NumberRates.fit(sample))
 
 
 class LearnerData:
     """A batch in each form that a learner may read. A form is made once, when it is first asked for.
 
     `learned_from` says that a classifier may have been fitted on these rows, so a forest votes out of bag.
+    `fold` is the fold that the classifier holds out, whose labels no feature may count.
     """
 
-    def __init__(self, preprocessor: Preprocessor, batch: Batch, learned_from: bool = False) -> None:
+    def __init__(
+        self, preprocessor: Preprocessor, batch: Batch, learned_from: bool = False, fold: int | None = None
+    ) -> None:
         self.preprocessor = preprocessor
         self.batch = batch
         self.learned_from = learned_from
+        self.fold = fold
 
     def __len__(self) -> int:
         return len(self.batch)
 
     def take(self, rows: np.ndarray) -> "LearnerData":
-        return LearnerData(self.preprocessor, self.batch.take(rows), self.learned_from)
+        return LearnerData(self.preprocessor, self.batch.take(rows), self.learned_from, self.fold)
+
+    def for_fold(self, fold: int) -> "LearnerData":
+        """The same rows, as the classifier that holds out `fold` reads them."""
+        return LearnerData(self.preprocessor, self.batch, self.learned_from, fold)
 
     @cached_property
     def matrix(self) -> np.ndarray | csr_array:
@@ -68,7 +78,8 @@ class LearnerData:
 
     @cached_property
     def binned(self) -> Binned:
-        return self.preprocessor.binning.apply(self.batch.features)
+        rates = self.preprocessor.number_rates.bins(self.batch, self.fold)
+        return self.preprocessor.binning.apply(self.batch.features).with_numbers(rates)
 
 
 class Classifier(Protocol):

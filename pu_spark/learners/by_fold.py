@@ -18,7 +18,7 @@ def cross_fit(
     own = folds(data.batch.groups)
 
     def without(fold: int) -> Result:
-        return fit(data.take(own != fold), fold)
+        return fit(data.take(own != fold).for_fold(fold), fold)
 
     return [without(fold) for fold in range(FOLDS)] if source is None else source.map(without, FOLDS)
 
@@ -28,7 +28,7 @@ def split_by_fold(data: LearnerData, count: int) -> Iterator[tuple[int, np.ndarr
     own = folds(data.batch.groups, count)
     for fold in range(count):
         rows = np.flatnonzero(own == fold)
-        yield fold, rows, data.take(rows)
+        yield fold, rows, data.take(rows).for_fold(fold)
 
 
 @storable("by_fold")

@@ -26,16 +26,24 @@ _TAGS_OF_FORMAT_1 = {
     "Voters": "forest_voter",
 }
 _RENAMED_FIELDS_OF_FORMAT_1 = {"views": "preprocessor", "voters": "voter", "say": "weights"}
+_NO_NUMBER_RATES = {
+    "tag": "number_rates",
+    "fields": {"features": [], "edges": [], "counts": [], "prior_positives": 1.0, "steps": 2},
+}
 # Format 1 left these in the code. By tag.
 _CONSTANTS_OF_FORMAT_1: dict[str, Json] = {
     "binning": {"max_words": 5000},
     "boosted_bags": {"neutral_grade": 8, "grade_step": 0.02},
-    "category_rates": {"prior_positives": 1.0},
+    "category_rates": {"prior_positives": 1.0, "steps": 8},
     "design": {"linear_range": 4.0},
+    "encoder": {"copies": None},
     "forest_classifier": {"bag_rate": 0.5},
+    "forest_voter": {"number_rates": _NO_NUMBER_RATES},
     "fusion_round": {"neighbour_count": 5},
+    "preprocessor": {"number_rates": _NO_NUMBER_RATES},
     "random_drops": {"rounds": 11},
     "refitted_forests": {"bag_share": 0.6321205588285577},
+    "tree_members": {"number_rates": _NO_NUMBER_RATES},
 }
 _CONVENTIONS_OF_FORMAT_1 = {
     "fold hash": [602753, 250503, 234914],

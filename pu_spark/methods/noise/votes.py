@@ -14,6 +14,7 @@ from pu_spark.forest.bagging import Bag, TrainingSet, forest_of, grow_bags
 from pu_spark.forest.bags import Membership
 from pu_spark.forest.binning import Binning
 from pu_spark.forest.trees import Forest, TreeSettings
+from pu_spark.learners.number_rates import NumberRates
 
 BOOTSTRAP_SHARE = 1 - np.exp(-1)  # of the rows, that a bootstrap sample holds
 
@@ -64,6 +65,7 @@ class Voter(Protocol):
 @storable("forest_voter")
 class ForestVoter:
     binning: Binning
+    number_rates: NumberRates
     forest: Forest
     bag_rate: float
 
@@ -79,7 +81,8 @@ class ForestVoter:
     ) -> list[Self]:
         """A forest for each mask of rows, to judge the rows outside it with all of its trees."""
         binning = Binning.fit(sample.features.numbers)
-        binned = binning.apply(sample.features)
+        number_rates = NumberRates.fit(sample)
+        binned = binning.apply(sample.features).with_numbers(number_rates.bins(sample))
         labels = sample.labels.astype(np.uint8)
         rates = natural_rates(sample, bag_rows, BOOTSTRAP_SHARE)[labels]
         everyone = Membership.of(sample.groups, rates)
@@ -89,12 +92,13 @@ class ForestVoter:
 
         bags = [Bag(each, subset) for subset in range(len(subsets)) for each in settings]
         grown = grow_bags(bags, rows_of, source.seed, source)
-        starts = range(0, len(grown), len(settings))
-        return [cls(binning, forest_of(grown[start : start + len(settings)]), bag_rate=0.0) for start in starts]
+        forests = [forest_of(grown[start : start + len(settings)]) for start in range(0, len(grown), len(settings))]
+        return [cls(binning, number_rates, forest, bag_rate=0.0) for forest in forests]
 
     def votes(self, batch: Batch) -> Votes:
         """Out-of-bag votes. An unsampled row also loses the trees that would have held it, so all get as many."""
-        counts = self.forest.class_votes(self.binning.apply(batch.features), Membership.of(batch.groups, self.bag_rate))
+        binned = self.binning.apply(batch.features).with_numbers(self.number_rates.bins(batch))
+        counts = self.forest.class_votes(binned, Membership.of(batch.groups, self.bag_rate))
         trees = counts.sum(axis=1, dtype=np.int32)
         with np.errstate(invalid="ignore"):
             return Votes(batch, counts / trees[:, None], trees)

@@ -16,6 +16,7 @@ from pu_spark.forest.boosting import NEUTRAL, STEP
 from pu_spark.forest.trees import BagSettings, BoostingSettings, Forest, TreeSettings
 from pu_spark.learners import scikit
 from pu_spark.learners.design import Design
+from pu_spark.learners.number_rates import NumberRates
 from pu_spark.methods.pu.category_rates import CategoryRates
 from pu_spark.methods.pu.fold_bags import FoldBags
 
@@ -58,6 +59,7 @@ class BoostedBags:
 class TreeMembers:
     binning: Binning
     category_rates: CategoryRates
+    number_rates: NumberRates
     forests: list[Forest | None]  # by fold
     boosted: list[BoostedBags | None]
     boosted_weight: float
@@ -68,8 +70,9 @@ class TreeMembers:
         binning = Binning.fit(sample.features.numbers)
         binned = binning.apply(sample.features)
         labels = sample.labels.astype(np.uint8)
-        rates = CategoryRates.fit(sample)
-        rate_bins = [rates.bins(sample, fold) for fold in range(FOLDS)]
+        category_rates = CategoryRates.fit(sample)
+        number_rates = NumberRates.fit(sample)
+        rate_bins = _rate_bins(category_rates, number_rates, sample, FOLDS)
         memberships = [bags.training(sample, fold) for fold in range(FOLDS)]
 
         def without_fold(fold: int) -> TrainingSet:
@@ -83,16 +86,23 @@ class TreeMembers:
             boosted_runs = [bag for bag in grown[fold::FOLDS] if isinstance(bag.settings, BoostingSettings)]
             forests.append(forest_of(single_trees) if single_trees else None)
             boosted.append(BoostedBags.of(boosted_runs) if boosted_runs else None)
-        return cls(binning, rates, forests, boosted, BOOSTED_WEIGHT)
+        return cls(binning, category_rates, number_rates, forests, boosted, BOOSTED_WEIGHT)
 
     def votes(self, batch: Batch, barred: Sequence[Membership]) -> Iterator[FoldVotes]:
         shared = self.binning.apply(batch.features)
+        rate_bins = _rate_bins(self.category_rates, self.number_rates, batch, len(self.forests))
         for fold, (forest, boosted) in enumerate(zip(self.forests, self.boosted, strict=True)):
-            binned = shared.with_numbers(self.category_rates.bins(batch, fold))
+            binned = shared.with_numbers(rate_bins[fold])
             if forest is not None:
                 yield FoldVotes(fold, *forest.positive_votes(binned, barred[fold]))
             if boosted is not None:
                 yield FoldVotes(fold, *boosted.votes(binned, barred[fold]), self.boosted_weight)
+
+
+def _rate_bins(categories: CategoryRates, numbers: NumberRates, batch: Batch, fold_count: int) -> list[np.ndarray]:
+    """For each fold's trees, the features that are counted from other rows' labels."""
+    cells = numbers.cells(batch.features)
+    return [np.vstack([categories.bins(batch, fold), numbers.bins(batch, fold, cells)]) for fold in range(fold_count)]
 
 
 @storable("scikit_members")
