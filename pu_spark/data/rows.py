@@ -67,4 +67,6 @@ class Rows:
     def batch(self, encoder: Encoder, weights: np.ndarray | None = None) -> Batch:
         """The rows in the form that methods work on. By default each stands for one row."""
         weights = np.ones(len(self)) if weights is None else weights
-        return Batch(encoder.encode(self.values), self.keys, self.groups, self.labels, weights)
+        features = encoder.encode(self.values)
+        groups = self.groups if encoder.copies is None else encoder.copies.groups(features, self.groups)
+        return Batch(features, self.keys, groups, self.labels, weights)

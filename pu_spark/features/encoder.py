@@ -1,17 +1,20 @@
 """Learns from a sample what each column holds, and turns any rows into features by it."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from scipy.sparse import csr_array
 
-from pu_spark.core.batch import FIRST_LEVEL, MISSING, UNSEEN, Features, Layout, Levels
+from pu_spark.core.batch import FIRST_LEVEL, MISSING, UNSEEN, Batch, Features, Layout, Levels
 from pu_spark.core.errors import InputError
 from pu_spark.core.storable import storable
 from pu_spark.features.columns import Column
+from pu_spark.features.copies import Copies, is_split_by_thinning
 from pu_spark.features.words import Words, word_index
 
 MAX_WORDS = 500_000  # for each text column
@@ -23,6 +26,7 @@ _COMMON_ROWS = 3
 class Encoder:
     columns: list[Column]
     layout: Layout
+    copies: Copies | None = None  # of the sampled rows; set once they are encoded
 
     @classmethod
     def fit(
@@ -56,8 +60,34 @@ class Encoder:
             )
         return cls(kept, layout)
 
+    def with_copies(
+        self, sample: Batch, values: Sequence[pd.Series], warn: Callable[[str], None]
+    ) -> tuple[Self, Batch]:
+        """An encoder that knows the copies in a sample, and the sample as that encoder gives it."""
+        encoder = self
+        copies = Copies.fit(sample, warn)
+        groups = copies.groups(sample.features, sample.groups)
+        if (self.layout.categories or self.layout.words) and is_split_by_thinning(sample, groups):
+            encoder = replace(self, layout=self._counted_by_group(sample, values, groups))
+            sample = replace(sample, features=encoder.encode(values))
+            copies = Copies.fit(sample, lambda repeated_warning: None)  # fingerprints go by the codes
+            groups = copies.groups(sample.features, sample.groups)
+        return replace(encoder, copies=copies), replace(sample, groups=groups)
+
+    def _counted_by_group(self, sample: Batch, values: Sequence[pd.Series], groups: np.ndarray) -> Layout:
+        """The layout with each category and word counted once for a group, however many of its rows were sampled."""
+        layout = replace(self.layout, categories=[], words=[])
+        rarity = 1 / np.bincount(sample.labels, sample.weights)[sample.labels]
+        for column, series in zip(self.columns, values, strict=True):
+            if column.kind == "category":
+                is_repeat = pd.DataFrame({"group": groups, "value": series.to_numpy(object)}).duplicated().to_numpy()
+                layout.categories.append(_category_levels(column.name, series[~is_repeat])[0])
+            elif column.kind in ("text", "tags"):
+                layout.words.append(_word_levels(column, series, rarity, groups))
+        return layout
+
     def __getstate__(self) -> dict[str, Any]:
-        return {"columns": self.columns, "layout": self.layout}
+        return {"columns": self.columns, "layout": self.layout, "copies": self.copies}
 
     @cached_property
     def _indexes(self) -> dict[str, pd.Index]:
@@ -107,11 +137,16 @@ def _category_levels(name: str, series: pd.Series) -> tuple[Levels, float]:
     return levels, (rows == 1).sum() / len(series)
 
 
-def _word_levels(column: Column, series: pd.Series, rarity: np.ndarray) -> Levels:
+def _word_levels(column: Column, series: pd.Series, rarity: np.ndarray, groups: np.ndarray | None = None) -> Levels:
     """The column's words, commonest first. The smallest class's lead the rare ones, so that a cut spares them."""
     words = Words.of(series.to_numpy(), column.kind == "tags")
     numbers, distinct = pd.factorize(words.hashes, sort=True)
     presence = words.presence(numbers, len(distinct))
+    if groups is not None:
+        group_of, _ = pd.factorize(groups, sort=True)
+        membership = csr_array((np.ones(len(groups)), (group_of, np.arange(len(groups)))))
+        presence = (membership @ presence).sign()
+        rarity = membership @ rarity / np.bincount(group_of)
     rows = np.bincount(presence.indices, minlength=len(distinct))
     common = np.where(rows >= _COMMON_ROWS, rows, 0)
     order = np.lexsort((-(presence.T @ rarity), -common))[:MAX_WORDS]

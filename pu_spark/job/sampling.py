@@ -70,11 +70,14 @@ def draw_sample(
     rows = labelled.table.collect(selection, bounds)
     rows = rows.take(np.argsort(rows.keys, kind="stable"))
 
+    is_new = encoder is None
     if encoder is None:
         encoder = Encoder.fit(selection.columns, rows.values, 1 / class_rows[rows.labels], journal.warn)
         values = {column.name: series for column, series in zip(selection.columns, rows.values, strict=True)}
         rows = replace(rows, values=[values[column.name] for column in encoder.columns])
     sample = rows.batch(encoder, _weights(rows.labels, class_rows))
+    if is_new:
+        encoder, sample = encoder.with_copies(sample, rows.values, journal.warn)
     fair = _without_verdicts(sample, rows, class_rows, class_bounds[0])
     prior = Prior(settings.prior, settings.unlabeled_prior)
     return SampledTable(labelled, encoder, settings.seed, prior, labelled.classes, journal, sample, fair)

@@ -39,6 +39,7 @@ def test_a_signal_in_thousands_of_categories_is_found():
 def test_rows_of_a_group_are_held_out_together():
     customers, _ = blobs(800, shift=0)
     frame = customers.loc[customers.index.repeat(6)].rename(columns={"id": "customer"}).assign(id=range(4800))
+    frame["a"] += 1e-6 * frame.id  # alike, but no copies
     assert roc_auc_score(frame.s, scored(frame, exclude="customer").score) > 0.9
     assert roc_auc_score(frame.s, scored(frame, group="customer").score) < 0.6
 
@@ -62,7 +63,7 @@ def test_the_score_is_the_mean_of_the_bags_that_did_not_hold_the_row():
 def test_new_rows_get_every_vote_and_known_positives_a_fifth():
     frame, _ = blobs(1000)
     model = pu.fit(frame, pu.PUBagging(trees=50), id="id", label="s")
-    assert set(model.score(frame.assign(id=frame.id + 10**6)).votes) == {50}
+    assert set(model.score(frame.assign(id=frame.id + 10**6, a=frame.a + 1)).votes) == {50}
     assert set(model.score(frame.drop(columns="s")).votes[frame.s == 1]) == {10}
 
 

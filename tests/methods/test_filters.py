@@ -4,6 +4,7 @@ import pytest
 from scipy.stats import binom, entropy
 
 import pu_spark as pu
+from benchmarks.sampled import batch_of
 from pu_spark.core.batch import Batch
 from pu_spark.methods.noise import FILTERS
 from pu_spark.methods.noise.dps import entropy_window
@@ -35,7 +36,7 @@ def test_rows_inside_and_outside_the_sample_are_flagged_alike(name):
     model = pu.fit(frame, quick(name), id="id", label="s", sample_rows=3000)
     found = model.score(frame)
     table = source(frame, "noise", sample_rows=3000)
-    inside = np.isin(table._keys, table.sample().keys)
+    inside = np.isin(batch_of(frame, table).keys, table.sample().keys)
     rate = found.is_label_issue[~inside].mean()
     assert inside.mean() == pytest.approx(0.1, abs=0.01)
     assert found.is_label_issue[inside].mean() == pytest.approx(rate, abs=3 * np.sqrt(rate * (1 - rate) / inside.sum()))

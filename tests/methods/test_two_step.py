@@ -6,6 +6,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import pu_spark as pu
+from benchmarks.sampled import batch_of
 from pu_spark.learners.base import LearnerData, Preprocessor, log_odds
 from pu_spark.learners.naive_bayes import naive_bayes
 from pu_spark.methods.pu import loops, reliable_negatives
@@ -102,7 +103,7 @@ def test_spies_leave_their_quantile_of_the_hidden_positives_among_the_negatives(
     inputs = inputs_of(frame)
     spies = reliable_negatives.random_spies(inputs, 0.15)
     negative = log_odds(reliable_negatives.below_spies(naive_bayes, inputs, spies, quantile, 0), inputs) < 0
-    hidden = truth[np.argsort(source(frame)._keys)] & (inputs.batch.labels == 0)
+    hidden = truth[np.argsort(batch_of(frame, source(frame)).keys)] & (inputs.batch.labels == 0)
     assert len(spies) == round(0.15 * frame.s.sum())
     assert negative[hidden].mean() == pytest.approx(quantile, abs=0.05)
 
