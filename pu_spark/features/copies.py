@@ -13,6 +13,7 @@ import pandas as pd
 from scipy.sparse import coo_array
 
 from pu_spark.core.batch import Batch, Features
+from pu_spark.core.contracts import Task
 from pu_spark.core.draws import scramble
 from pu_spark.core.jit import kernel
 from pu_spark.core.storable import storable
@@ -20,6 +21,7 @@ from pu_spark.core.storable import storable
 _MOST_COPIES = 10  # more rows than this are a common pattern, unless their labels say otherwise
 _CHANCE_SHARE = 0.25  # chance explains a pattern when it predicts this share of the pattern's rows
 _UNANIMOUS_SHARE = 0.98
+_DISAGREEING_SHARE = 0.1  # of the repeated patterns, as when one label in twenty is wrong on its own
 # A pattern with this share of the sample, or of a class, is too large to learn without.
 _LARGE_IN_SAMPLE = 0.02
 _LARGE_IN_CLASS = 0.2
@@ -58,11 +60,13 @@ class Copies:
     by_group: Lookup  # the new name of each group that copies joined to another
 
     @classmethod
-    def fit(cls, sample: Batch, warn: Callable[[str], None]) -> Self:
+    def fit(cls, sample: Batch, task: Task, warn: Callable[[str], None]) -> Self:
         patterns, first_row, pattern_of = np.unique(
             fingerprints(sample.features), return_index=True, return_inverse=True
         )
         is_common = _common_patterns(sample, first_row, pattern_of)
+        if task == "noise" and _are_labelled_apart(sample, first_row, pattern_of, is_common):
+            is_common |= np.bincount(pattern_of) > 1
         leader = np.where(is_common[pattern_of], np.arange(len(sample)), first_row[pattern_of])
         merged = _merged_groups(sample.groups, leader)
         is_entangled = _entangled(sample.groups, merged)
@@ -141,6 +145,13 @@ def _common_patterns(sample: Batch, first_row: np.ndarray, pattern_of: np.ndarra
     if is_telling.any() and is_unanimous[is_telling].mean() >= _UNANIMOUS_SHARE:
         is_common[common] = is_large
     return is_common
+
+
+def _are_labelled_apart(sample: Batch, first_row: np.ndarray, pattern_of: np.ndarray, is_common: np.ndarray) -> bool:
+    """Whether copies so often differ in class that each was labelled on its own, and is a fair witness to the others."""
+    is_repeated = (np.bincount(pattern_of) > 1) & ~is_common
+    disagrees = np.bincount(pattern_of, sample.labels != sample.labels[first_row][pattern_of]) > 0
+    return bool(is_repeated.any() and disagrees[is_repeated].mean() >= _DISAGREEING_SHARE)
 
 
 def _explained_by_chance(features: Features, first_row: np.ndarray, rows: np.ndarray) -> np.ndarray:

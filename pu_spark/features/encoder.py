@@ -11,6 +11,7 @@ import pyarrow as pa
 from scipy.sparse import csr_array
 
 from pu_spark.core.batch import FIRST_LEVEL, MISSING, UNSEEN, Batch, Features, Layout, Levels
+from pu_spark.core.contracts import Task
 from pu_spark.core.errors import InputError
 from pu_spark.core.storable import storable
 from pu_spark.features.columns import Column
@@ -61,16 +62,16 @@ class Encoder:
         return cls(kept, layout)
 
     def with_copies(
-        self, sample: Batch, values: Sequence[pd.Series], warn: Callable[[str], None]
+        self, sample: Batch, values: Sequence[pd.Series], task: Task, warn: Callable[[str], None]
     ) -> tuple[Self, Batch]:
         """An encoder that knows the copies in a sample, and the sample as that encoder gives it."""
         encoder = self
-        copies = Copies.fit(sample, warn)
+        copies = Copies.fit(sample, task, warn)
         groups = copies.groups(sample.features, sample.groups)
         if (self.layout.categories or self.layout.words) and is_split_by_thinning(sample, groups):
             encoder = replace(self, layout=self._counted_by_group(sample, values, groups))
             sample = replace(sample, features=encoder.encode(values))
-            copies = Copies.fit(sample, lambda repeated_warning: None)  # fingerprints go by the codes
+            copies = Copies.fit(sample, task, lambda repeated_warning: None)  # fingerprints go by the codes
             groups = copies.groups(sample.features, sample.groups)
         return replace(encoder, copies=copies), replace(sample, groups=groups)
 

@@ -77,7 +77,7 @@ def draw_sample(
         rows = replace(rows, values=[values[column.name] for column in encoder.columns])
     sample = rows.batch(encoder, _weights(rows.labels, class_rows))
     if is_new:
-        encoder, sample = encoder.with_copies(sample, rows.values, journal.warn)
+        encoder, sample = encoder.with_copies(sample, rows.values, labelled.task, journal.warn)
     fair = _without_verdicts(sample, rows, class_rows, class_bounds[0])
     prior = Prior(settings.prior, settings.unlabeled_prior)
     return SampledTable(labelled, encoder, settings.seed, prior, labelled.classes, journal, sample, fair)

@@ -120,3 +120,10 @@ def test_fingerprints_go_by_value_and_never_change():
     hashes = fingerprints(Features(Layout([], [], []), numbers, np.full((1, 6), 3, np.int32), ()))
     assert pd.factorize(hashes)[0].tolist() == [0, 0, 1, 1, 2, 3]
     assert hashes[4] == 7365062413882397100  # stored models hold these
+
+
+@pytest.mark.parametrize(("task", "groups"), [("noise", 2000), ("pu", 1000)])
+def test_copies_that_were_labelled_apart_are_witnesses_to_a_filter(task, groups):
+    frame, _ = blobs(1000)
+    relabelled = frame.assign(s=frame.s ^ (frame.id % 5 == 0))
+    assert len(np.unique(source(stacked(frame, relabelled), task).sample().groups)) == groups
