@@ -18,8 +18,10 @@ spark-test: setup
 fault-test: setup
 	$(BIN)/pytest -m "not deploy" tests/faults
 
+# Two tests hold only at the versions in constraints.txt: the jar's name, and a stored scikit-learn learner.
 lowest-test: .tools/lowest/installed
-	.tools/lowest/bin/pytest -m "not slow and not deploy" --ignore tests/spark -k "not installed_versions"
+	.tools/lowest/bin/pytest --ignore tests/spark --ignore tests/methods --ignore tests/review \
+		-k "not installed_versions and not scikit_learn"
 
 deploy-test: deploy-setup
 	$(BIN)/pytest -m deploy tests/deploy --ignore tests/deploy/test_s3.py

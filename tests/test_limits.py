@@ -48,7 +48,7 @@ def test_each_limit_is_refused_under_a_memory_cap(tmp_path):
         "10,000,000 bytes",
         "300 classes",
         "10,000 values",
-        "50,000 columns",
+        "over 10,000 columns",
     ]
     assert [cause in line for cause, line in zip(causes, printed.splitlines(), strict=True)] == [True] * 6
 

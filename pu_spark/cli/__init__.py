@@ -6,7 +6,6 @@ import sys
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import pairwise
 
 from pu_spark.cli.commands import app
 from pu_spark.core.errors import InputError, SetupError

@@ -148,7 +148,7 @@ def _common_patterns(sample: Batch, first_row: np.ndarray, pattern_of: np.ndarra
 
 
 def _are_labelled_apart(sample: Batch, first_row: np.ndarray, pattern_of: np.ndarray, is_common: np.ndarray) -> bool:
-    """Whether copies so often differ in class that each was labelled on its own, and is a fair witness to the others."""
+    """Whether copies so often differ in class that each was labelled on its own, and is a fair second opinion."""
     is_repeated = (np.bincount(pattern_of) > 1) & ~is_common
     disagrees = np.bincount(pattern_of, sample.labels != sample.labels[first_row][pattern_of]) > 0
     return bool(is_repeated.any() and disagrees[is_repeated].mean() >= _DISAGREEING_SHARE)

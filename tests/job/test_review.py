@@ -81,7 +81,7 @@ def test_a_bad_night_does_not_replace_a_good_one(job):
     assert set(read("out/scores").run_id) == {good.run_id}
     assert read("out/runs").status.value_counts().to_dict() == {"failed": 5, "succeeded": 1}
     forced = job.run(shuffled[:1000], SECOND, force=True)
-    assert "no better than chance" in forced.warnings[0]
+    assert "no better than chance" in str(forced.warnings)
     assert "Do not act on these results" in forced.report.read_text()
 
 

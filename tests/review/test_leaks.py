@@ -4,7 +4,9 @@ import pytest
 
 import pu_spark as pu
 from pu_spark.core.errors import InputError
+from pu_spark.data.roles import TableSettings
 from pu_spark.demo import synthetic_accounts
+from pu_spark.job.fitting import NewModel
 from pu_spark.review.leaks.clocks import date_ranks
 from pu_spark.review.leaks.status_search import best_ranges, in_range
 from pu_spark.review.leaks.suspects import cumulative_shares
@@ -15,7 +17,7 @@ START = pd.Timestamp("2020-01-01")
 
 def checked(frame, task="pu", **keys):
     table = source(frame, task, **keys)
-    table.check_fit([])
+    NewModel(pu.PUBagging() if task == "pu" else pu.DPS()).check_sample(table, TableSettings(**{"id": "id"} | keys))
     return table.journal.warnings
 
 

@@ -1,5 +1,6 @@
 """Parses cells as numbers, times and arrays. A cell that is written otherwise becomes null."""
 
+import unicodedata
 from collections.abc import Collection
 from contextlib import suppress
 from functools import cache
@@ -103,7 +104,10 @@ def normalized(cells: pa.Array) -> pa.Array:
     """Return strings in which each accent and space is written in one way."""
     if not pc.string_is_ascii(cells).false_count:
         return cells
-    return pc.replace_substring(pc.utf8_normalize(cells, "NFC"), "\xa0", " ")
+    # Arrow's own `utf8_normalize` leaves accents apart in its older versions.
+    coded = cells.dictionary_encode()
+    texts = [unicodedata.normalize("NFC", text).replace("\xa0", " ") for text in coded.dictionary.to_pylist()]
+    return pa.array(texts, cells.type).take(coded.indices)
 
 
 def _only(cells: pa.Array, pattern: str) -> pa.Array:
