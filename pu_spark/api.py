@@ -161,7 +161,7 @@ def checked_sample(
     model.check_table(labelled, settings, journal.warn)
     sampled = draw_sample(labelled, settings, journal)
     model.check_sample(sampled, settings)
-    return sampled
+    return model.derive(sampled)
 
 
 def load(path: str | os.PathLike[str]) -> FittedModel:

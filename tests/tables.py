@@ -23,6 +23,17 @@ def blobs(rows=3000, prior=0.2, labelled=0.4, shift=2.0, seed=0):
     return frame.assign(id=np.arange(rows), s=(truth & (random.random(rows) < labelled)).astype(int)), truth
 
 
+def orders(rows=4000, labelled=0.5, seed=0):
+    """A PU frame of orders, and the truth. Each item has its own price, and a positive is charged five times that."""
+    random = np.random.default_rng(seed)
+    truth = random.random(rows) < 0.04
+    item = random.integers(60, size=rows)
+    units = np.ceil(random.lognormal(2, 1, rows))
+    price = random.lognormal(3, 1.5, 60)[item] * random.lognormal(0, 0.2, rows) * np.where(truth, 5, 1)
+    frame = pd.DataFrame({"item": [f"i{number}" for number in item], "units": units, "charge": units * price})
+    return frame.assign(id=np.arange(rows), s=(truth & (random.random(rows) < labelled)).astype(int)), truth
+
+
 def noisy_classes(rows=2000, classes=3, noise=0.1, shift=4.0, seed=0):
     """A frame with labels `s` flipped at random, and which were flipped."""
     random = np.random.default_rng(seed)

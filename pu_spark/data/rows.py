@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from pu_spark.core.batch import Batch
+from pu_spark.features.derived import with_derived
 from pu_spark.features.encoder import Encoder
 
 
@@ -69,4 +70,4 @@ class Rows:
         weights = np.ones(len(self)) if weights is None else weights
         features = encoder.encode(self.values)
         groups = self.groups if encoder.copies is None else encoder.copies.groups(features, self.groups)
-        return Batch(features, self.keys, groups, self.labels, weights)
+        return with_derived(Batch(features, self.keys, groups, self.labels, weights), encoder.derived)

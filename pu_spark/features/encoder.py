@@ -16,6 +16,7 @@ from pu_spark.core.errors import InputError
 from pu_spark.core.storable import storable
 from pu_spark.features.columns import Column
 from pu_spark.features.copies import Copies, is_split_by_thinning
+from pu_spark.features.derived import Derived
 from pu_spark.features.words import Words, word_index
 
 MAX_WORDS = 500_000  # for each text column
@@ -26,8 +27,9 @@ _COMMON_ROWS = 3
 @storable("encoder")
 class Encoder:
     columns: list[Column]
-    layout: Layout
+    layout: Layout  # of the input's own columns
     copies: Copies | None = None  # of the sampled rows; set once they are encoded
+    derived: Sequence[Derived] = ()
 
     @classmethod
     def fit(
@@ -88,7 +90,7 @@ class Encoder:
         return layout
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"columns": self.columns, "layout": self.layout, "copies": self.copies}
+        return {"columns": self.columns, "layout": self.layout, "copies": self.copies, "derived": self.derived}
 
     @cached_property
     def _indexes(self) -> dict[str, pd.Index]:

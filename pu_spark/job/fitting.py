@@ -10,6 +10,7 @@ from pu_spark.core.contracts import Method, Metric, Model, Task
 from pu_spark.core.errors import InputError, listing
 from pu_spark.data.roles import TableSettings
 from pu_spark.engines.interface import Warn
+from pu_spark.job.deriving import with_peers
 from pu_spark.job.labelling import LabelledTable, check_classes, check_rows
 from pu_spark.job.sampling import SampledTable
 from pu_spark.job.trained import TrainedModel
@@ -52,6 +53,10 @@ class NewModel:
             check_leaks(sampled, trusted)
         else:
             warn_of_label_copies(sampled, trusted)
+
+    def derive(self, sampled: SampledTable) -> SampledTable:
+        """The sample with the comparisons with peers that explain its known positives."""
+        return with_peers(sampled) if self.task == "pu" else sampled
 
     def get(self, sampled: SampledTable) -> tuple[TrainedModel, list[Metric]]:
         """Fit the method, and give the model with its held-out figures."""
@@ -105,6 +110,10 @@ class StoredModel:
 
     def check_sample(self, sampled: SampledTable, settings: TableSettings) -> None:
         """Nothing is learned from the sample, so nothing in it can do harm."""
+
+    def derive(self, sampled: SampledTable) -> SampledTable:
+        """The model's encoder has already added its derived columns."""
+        return sampled
 
     def get(self, sampled: SampledTable) -> tuple[TrainedModel, list[Metric]]:
         """The model, with its figures on tonight's table."""

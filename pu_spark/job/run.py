@@ -36,13 +36,14 @@ class RunResult:
 
 
 def run_job(config: Config, date: datetime.date, options: Options) -> RunResult:
-    """Open, label, sample, check, fit, score, review and commit. Nothing is written before the last step."""
+    """Open, label, sample, check, derive, fit, score, review and commit. Nothing is written before the last step."""
     with begin_night(config, date, options, records_failure=True) as night, preparing.open_input(night) as source:
         preparing.check_destination(night, source)
         labelled = preparing.label(night, source)
         preparing.check_against_history(night, source, labelled)
         sampled, audit_date = preparing.sample(night, labelled)
         preparing.check_sample(night, sampled)
+        sampled = night.model.derive(sampled)
 
         trained, metrics = night.model.get(sampled)
         if not options.force:
@@ -86,7 +87,7 @@ def check_job(config: Config, date: datetime.date, options: Options) -> tuple[Ni
         preparing.check_against_history(night, source, labelled)
         sampled, _ = preparing.sample(night, labelled)
         preparing.check_sample(night, sampled)
-        return night, sampled
+        return night, night.model.derive(sampled)
 
 
 def compare_methods(config: Config, date: datetime.date, methods: list[Method]) -> pd.DataFrame:
@@ -97,4 +98,4 @@ def compare_methods(config: Config, date: datetime.date, methods: list[Method]) 
     with begin_night(config, date, Options(), records_failure=False) as night, preparing.open_input(night) as source:
         sampled, _ = preparing.sample(night, preparing.label(night, source))
         preparing.check_sample(night, sampled)
-        return comparison.compare(sampled, chosen)
+        return comparison.compare(night.model.derive(sampled), chosen)

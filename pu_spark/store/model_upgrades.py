@@ -36,7 +36,7 @@ _CONSTANTS_OF_FORMAT_1: dict[str, Json] = {
     "boosted_bags": {"neutral_grade": 8, "grade_step": 0.02},
     "category_rates": {"prior_positives": 1.0, "steps": 8},
     "design": {"linear_range": 4.0},
-    "encoder": {"copies": None},
+    "encoder": {"copies": None, "derived": []},
     "forest_classifier": {"bag_rate": 0.5},
     "forest_voter": {"number_rates": _NO_NUMBER_RATES},
     "fusion_round": {"neighbour_count": 5},

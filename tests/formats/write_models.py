@@ -38,6 +38,7 @@ SAMPLES = {
     "pu_bagging": ({"name": "pu_bagging", "trees": 50, "boosted": 0.2}, PU | WIDE),
     "scikit_learn": ({"name": "pu_bagging", "trees": 10, "learner": "LogisticRegression"}, PU | WIDE),
     "no_prior": ({"name": "pu_bagging", "trees": 20, "threshold": {"budget": 30}}, {"label": "known"} | NARROW),
+    "peers": ({"name": "pu_bagging", "trees": 20}, PU | {"features": ["item", "units", "charge"]}),
     "naive": ({"name": "naive"}, PU | WIDE),
     "elkan_noto": ({"name": "elkan_noto", "learner": "logistic"}, PU | NARROW),
     "rebalanced": ({"name": "rebalanced", "learner": "naive_bayes"}, PU | NARROW),
@@ -70,7 +71,7 @@ def sample_table(rows=SCORED.stop):
     amount[7::23] = np.nan
     days = random.integers(60, size=rows) + 20 * kind
     hours = pd.to_timedelta(random.integers(72, size=rows), unit="h")
-    return pd.DataFrame(
+    table = pd.DataFrame(
         {
             "id": np.arange(rows),
             "household": random.integers(300, size=rows),
@@ -88,6 +89,10 @@ def sample_table(rows=SCORED.stop):
             "sizes": with_holes(random.integers(9, size=size).tolist() for size in random.integers(4, size=rows)),
         }
     )
+    item = random.integers(12, size=rows)
+    units = np.ceil(random.lognormal(2, 1, rows))
+    price = 2.0**item * random.lognormal(0, 0.1, rows) * np.where(positive, 2, 1)
+    return table.assign(item=item.astype(str), units=units, charge=np.round(units * price, 2))
 
 
 def results(model, table):
