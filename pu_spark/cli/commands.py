@@ -79,6 +79,7 @@ def check(
     from pu_spark.data.config import load_config
     from pu_spark.job.night import Options
     from pu_spark.job.run import check_job
+    from pu_spark.review.wording import Wording
 
     with terminal.progress():
         night, sampled = check_job(load_config(config, changes or []), parse_date(date), Options(model, replace, force))
@@ -89,6 +90,8 @@ def check(
         f"{classes}."
     )
     terminal.print_table(["column", "read as"], [(column.name, column.kind) for column in sampled.encoder.columns])
+    if derived := Wording(sampled.encoder).derived():
+        terminal.print_table(["derived column", "what it holds"], derived)
 
 
 def _stop(*_: object) -> None:

@@ -15,6 +15,7 @@ from pu_spark.job.results import Results
 from pu_spark.job.sampling import SampledTable
 from pu_spark.review.appraisal import Appraisal
 from pu_spark.review.audit import BANDS, AuditPlan
+from pu_spark.review.wording import Wording
 
 _HIGH_TURNOVER = 0.6
 _FEWEST_FOR_TURNOVER = 20
@@ -66,15 +67,20 @@ def _draw_audit(results: Results, appraisal: Appraisal, top: pa.Table, draws: in
 def _reasons(appraisal: Appraisal, sampled: SampledTable, ids: pa.Table) -> list[list[dict]]:
     if not len(ids):
         return []
-    table = sampled.labelled.table
-    names = {column: table.schema[column].name for column in appraisal.columns}
+    table, encoder = sampled.labelled.table, sampled.encoder
+    wording = Wording(encoder)
+    names = {column: table.schema[column].name for column in wording.input_columns(appraisal.columns)}
     found = table.look_up(sampled.selection, ids, list(names.values()))
     if len(found.rows) != len(ids):
         raise InputError("The input changed during the run. Run again when nothing is writing to it.")
-    values = {column: shown_values(found.shown[name]) for column, name in names.items()}
+    rows = found.rows.batch(encoder)
+    shown = {column: shown_values(found.shown[name]) for column, name in names.items()}
+    reasons = appraisal.reasons(rows, [wording.subject(column) for column in appraisal.columns])
+    named = {column for own in reasons for column, _ in own}
+    statements = {column: wording.statements(column, rows, shown) for column in named}
     return [
-        [{"column": column, "value": values[column][row], "contribution": share} for column, share in reasons]
-        for row, reasons in enumerate(appraisal.reasons(found.rows.batch(sampled.encoder)))
+        [statements[column][row]._asdict() | {"contribution": share} for column, share in own]
+        for row, own in enumerate(reasons)
     ]
 
 

@@ -21,6 +21,7 @@ from pu_spark.job.sampling import SampledTable
 from pu_spark.job.scoring import score_rows
 from pu_spark.job.trained import TrainedModel
 from pu_spark.review.appraisal import Appraisal
+from pu_spark.review.wording import Wording
 
 _DOUBTED_IN_REPORT = 20
 _REVIEWED = ("positive", "negative", "unsure")
@@ -65,7 +66,7 @@ def review(night: Night, sampled: SampledTable, results: Results) -> Review:
         row_counts, metrics = results.model.summarise(results.counts)
         row_counts = {"input": sampled.labelled.rows, "sampled": len(sampled.sample())} | row_counts
         appraisal = Appraisal(results.model, sampled.fair_sample())
-        profile = appraisal.profile()
+        profile = appraisal.profile() | {"derived": Wording(sampled.encoder).derived()}
         if last_night := history.last_night:
             is_same_method = last_night.method == night.method_name
             metrics += appraisal.drift_from(history.outputs.profile(last_night), is_same_method, warn)

@@ -9,6 +9,7 @@ from pu_spark.report import charts
 from pu_spark.report.facts import Facts
 from pu_spark.review.drift import LARGE_DRIFT
 from pu_spark.store.outputs import Outputs, PastRun
+from pu_spark.store.query import reason_text
 from pu_spark.store.whole_files import replacing
 
 
@@ -28,6 +29,7 @@ def _charts(facts: Facts) -> dict[str, str]:
 def render(facts: Facts) -> str:
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     environment.filters["shown"] = lambda value, form: "" if value is None else format(value, form)
+    environment.filters["reason_text"] = reason_text
     template = environment.from_string(files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
     return template.render(facts=facts, run=facts.run, charts=_charts(facts), large_drift=LARGE_DRIFT)
 

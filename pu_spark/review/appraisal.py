@@ -11,9 +11,10 @@ from pu_spark.core.contracts import Metric, Model
 from pu_spark.core.draws import uniform
 from pu_spark.core.errors import listing
 from pu_spark.estimates.ranking import HeldOut
+from pu_spark.features.derived import without_derived
 from pu_spark.methods.pu.base import PUModel, Ranking, rank_sample
 from pu_spark.review import drift
-from pu_spark.review.reasons import Swapper, candidates, source_columns, typical_row
+from pu_spark.review.reasons import Reasons, Subject, Swapper, candidates, source_columns, typical_row
 from pu_spark.review.remaining import RemainingRecall
 
 Profile = dict[str, Any]  # plain JSON, kept in `runs`
@@ -21,6 +22,7 @@ Profile = dict[str, Any]  # plain JSON, kept in `runs`
 _ROWS = 40_000
 _ROWS_FOR_IMPORTANCE = 500
 _HISTOGRAM_BINS = 30
+_LEAST_REASON = 0.01  # of the range of the scores. A reason that adds less says nothing
 
 
 def beats_chance(metrics: Sequence[Metric]) -> bool | None:
@@ -66,7 +68,7 @@ class Appraisal:
 
     @cached_property
     def columns(self) -> list[str]:
-        """The input columns that may be given as reasons."""
+        """The input and derived columns that may be given as reasons."""
         return candidates(self.sample)
 
     def _shuffled(self, chosen: np.ndarray, purpose: str) -> Batch:
@@ -83,19 +85,25 @@ class Appraisal:
         swapper = Swapper(lambda batch: self.model.score(batch)[output] / scale, self.columns, donors.features)
         return [Metric(f"importance:{column}", fall) for column, fall in swapper.mean_falls(rows).items()]
 
-    def reasons(self, rows: Batch) -> list[list[tuple[str, float]]]:
-        """For each row, up to three columns and how much score each adds over a typical value."""
+    def reasons(self, rows: Batch, subjects: Sequence[Subject] = ()) -> list[Reasons]:
+        """For each row, up to three columns and how much score each adds over a typical value.
+
+        `subjects` says what each of `columns` is about. By default, each is about itself.
+        """
         typical = typical_row(self.sample.take(self._usual).features)
-        return Swapper(lambda batch: self.model.score(batch)["score"], self.columns, typical).reasons(rows)
+        lowest, highest = np.nanquantile(self._scores, [0.01, 0.99])
+        swapper = Swapper(lambda batch: self.model.score(batch)["score"], self.columns, typical)
+        return swapper.reasons(rows, subjects, least=max(_LEAST_REASON * (highest - lowest), 1e-9))
 
     def _score_histogram(self, edges: list[float] | None = None) -> drift.Histogram:
         return drift.number_histogram(self._scores, self.sample.weights, edges)
 
     def profile(self) -> Profile:
         """What the report draws, and what the next run compares itself with."""
+        inputs = without_derived(self.sample)
         profile: Profile = {
-            "columns": source_columns(self.sample.features.layout),
-            "outlines": drift.column_histograms(self.sample),
+            "columns": source_columns(inputs.features.layout),
+            "outlines": drift.column_histograms(inputs),
             "score_outline": self._score_histogram(),
             "reviewed_rows": 0,
         }
@@ -112,8 +120,8 @@ class Appraisal:
         return profile | {"histogram": {"edges": edges.tolist(), "shares": shares}}
 
     def drift_from(self, earlier: Profile, same_method: bool, warn: Callable[[str], None]) -> list[Metric]:
-        """The drift of each column and, if the method and so its scale are the same, of the score."""
-        moved = drift.column_drift(earlier["outlines"], self.sample)
+        """The drift of each input column and, if the method and so its scale are the same, of the score."""
+        moved = drift.column_drift(earlier["outlines"], without_derived(self.sample))
         metrics = [Metric(f"drift:{column}", index) for column, index in moved.items()]
         if large := sorted((name for name in moved if moved[name] > drift.LARGE_DRIFT), key=lambda name: -moved[name]):
             warn(f"The values of {listing(large)} have drifted since the last run (PSI {moved[large[0]]:.2f}).")

@@ -4,18 +4,31 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from math import factorial
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from pu_spark.core.batch import Batch, Features, Layout
+from pu_spark.features.derived import derived_columns
 from pu_spark.review.drift import column_drift, column_histograms
 
 Score = Callable[[Batch], np.ndarray]
+Reasons = list[tuple[str, float]]  # one row's: each column with its contribution
 
 REASONS = 3
 _CANDIDATES = 60
 _CELLS_AT_ONCE = 2_000_000
+
+
+class Subject(NamedTuple):
+    """What a reason is about. Those that are about the same columns are twins, such as one ratio in two categories."""
+
+    columns: frozenset[str]
+    within: str | None = None  # the category that its sentence names
+
+    def overlaps(self, other: "Subject") -> bool:
+        return bool(self.columns & other.columns) or self.within in other.columns or other.within in self.columns
 
 
 def source_columns(layout: Layout) -> list[str]:
@@ -32,6 +45,7 @@ def candidates(sample: Batch) -> list[str]:
         column_drift(column_histograms(sample.take(commonest)), sample.take(~commonest)) if not commonest.all() else {}
     )
     gaps |= {levels.column: np.inf for levels in sample.features.layout.words}  # a histogram sees only common words
+    gaps |= dict.fromkeys(derived_columns(sample.features.layout), np.inf)
     return sorted(columns, key=lambda column: -gaps.get(column, 0))[:_CANDIDATES]
 
 
@@ -91,21 +105,55 @@ class Swapper:
         means = self.scores(batch, swaps).mean(axis=0)
         return dict(zip(self.columns, (means[0] - means[1:]).tolist(), strict=True))
 
-    def reasons(self, batch: Batch) -> list[list[tuple[str, float]]]:
-        """For each row, the few columns whose swap lowers its score most, with their Shapley shares of the fall."""
-        count, rows = len(self.columns), np.arange(len(batch))
-        alone, swapped, picks = np.eye(count, dtype=bool), np.zeros((len(batch), count), bool), []
-        for _ in range(min(REASONS, count)):
-            scores = np.round(self.scores(batch, swapped[:, None] | alone), 11)
-            picks.append(np.where(swapped, np.inf, scores).argmin(axis=1))
-            swapped[rows, picks[-1]] = True
-        picked, size = np.column_stack(picks), len(picks)
+    def reasons(self, batch: Batch, subjects: Sequence[Subject] = (), least: float = 1e-9) -> list[Reasons]:
+        """For each row, the few columns whose swap lowers its score most, with their Shapley shares of the fall.
+
+        `subjects` says what each column is about, so that no two reasons tell the same fact. A share of `least` or
+        less is left out.
+        """
+        subjects = subjects or [Subject(frozenset([column])) for column in self.columns]
+        twins = np.array([[one.columns == other.columns for other in subjects] for one in subjects])
+        overlaps = np.array([[one.overlaps(other) for other in subjects] for one in subjects])
+        picked, is_real = self._picks(batch, twins, overlaps)
+        shares = self._shapley_shares(batch, twins[picked] & is_real[:, :, None])
+        return [
+            [(self.columns[columns[at]], float(falls[at])) for at in np.argsort(-falls) if falls[at] > least]
+            for columns, falls in zip(picked, shares, strict=True)
+        ]
+
+    def _picks(self, batch: Batch, twins: np.ndarray, overlaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The columns that lower the score most, one after another, as [row, pick]; and false where none was left.
+
+        Twins stand in for each other, so they are swapped together.
+        """
+        swapped = np.zeros((len(batch), len(self.columns)), bool)
+        barred = self._weaker_twins(batch, twins)
+        picks, is_real = [], []
+        for _ in range(min(REASONS, len(self.columns))):
+            scores = np.round(self.scores(batch, swapped[:, None] | twins), 11)
+            pick = np.where(barred, np.inf, scores).argmin(axis=1)
+            picks.append(pick)
+            is_real.append(~barred.all(axis=1))
+            swapped |= twins[pick]
+            barred |= overlaps[pick]
+        return np.column_stack(picks), np.column_stack(is_real)
+
+    def _weaker_twins(self, batch: Batch, twins: np.ndarray) -> np.ndarray:
+        """[row, column]: true for each twin but the one that lowers the row's score most when swapped alone."""
+        count = len(self.columns)
+        weaker = np.zeros((len(batch), count), bool)
+        for family in np.unique(twins[twins.sum(axis=1) > 1], axis=0):
+            members = np.flatnonzero(family)
+            alone = np.broadcast_to(np.eye(count, dtype=bool)[members], (len(batch), len(members), count))
+            strongest = np.round(self.scores(batch, alone), 11).argmin(axis=1)
+            weaker[:, members] = members != members[strongest, None]
+        return weaker
+
+    def _shapley_shares(self, batch: Batch, swaps: np.ndarray) -> np.ndarray:
+        """[row, pick]: each pick's share of the fall when all are swapped. `swaps` is [row, pick, column]."""
+        size = swaps.shape[1]
         subsets = np.array(list(product([0, 1], repeat=size)))
         # A subset's score counts against the columns in it, and for the columns outside it.
         orders = np.array([factorial(others) * factorial(size - 1 - others) for others in range(size)] + [0])
         weights = orders[subsets.sum(axis=1, keepdims=True) - subsets] * (1 - 2 * subsets) / factorial(size)
-        shares = self.scores(batch, (subsets @ alone[picked]) > 0) @ weights
-        return [
-            [(self.columns[columns[at]], float(falls[at])) for at in np.argsort(-falls) if falls[at] > 1e-9]
-            for columns, falls in zip(picked, shares, strict=True)
-        ]
+        return self.scores(batch, (subsets @ swaps) > 0) @ weights

@@ -14,7 +14,7 @@ from deltalake.exceptions import TableNotFoundError
 from pu_spark.core.errors import InputError
 from pu_spark.data import locations
 from pu_spark.store.delta_store import DeltaStore, View
-from pu_spark.store.schemas import UNPARTITIONED, table_properties
+from pu_spark.store.schemas import UNPARTITIONED, WIDENED, table_properties
 from pu_spark.store.whole_files import mirrored
 
 SCHEMES = ("s3:", "s3a:", "gs:", "abfs:", "abfss:")
@@ -117,6 +117,8 @@ class DirectStore(DeltaStore):
             how = {"mode": "append", "configuration": table_properties(table, rows.schema)}
         else:
             rows = _described_as(rows, self._schema(existing, None))
+            if table in WIDENED:
+                how["schema_mode"] = "merge"
         partitions = None if table in UNPARTITIONED else ["run_date"]
         with self._writable(table) as uri:
             write_deltalake(uri, rows, partition_by=partitions, storage_options=self._options, **how)

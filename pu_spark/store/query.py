@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from pu_spark.core.errors import InputError, listing
 from pu_spark.data.verdict_files import FORMULA_START
+from pu_spark.review.wording import value_text
 from pu_spark.store.delta_store import View
 from pu_spark.store.outputs import TABLES, Outputs
 from pu_spark.store.whole_files import replacing
@@ -48,7 +49,8 @@ def _blaming_the_query(rows: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
 
 
 def reason_text(reason: dict[str, Any]) -> str:
-    return f"{reason['column']} is {'missing' if reason['value'] is None else reason['value'] or 'empty'}"
+    """A stored reason in words. Those of table format 1 have no `text`."""
+    return reason.get("text") or value_text(reason["column"], reason["value"])
 
 
 def flat_text(value: Any) -> str | None:

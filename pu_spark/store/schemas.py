@@ -9,17 +9,19 @@ from pu_spark.features.columns import ID_COMMENT
 
 Fields = list[tuple[str, pa.DataType, str]]  # name, type, comment
 
-TABLE_FORMAT = 1
+TABLE_FORMAT = 2
 PROFILE_FORMAT = 2  # of the JSON in `runs.profile`
 RESULTS = ("scores", "label_issues")  # with a row for each of the input's
 # These stay small, and compact into one file. The others are partitioned by `run_date`.
 UNPARTITIONED = ("runs", "verdicts")
+# These have gained a field since format 1. A write adds it to an older table, whose rows then have it as null.
+WIDENED = ("review_queue",)
 # An audit's verdicts add these metrics. They outlive a rerun of their date.
 AUDIT_METRICS = "(metric = 'hidden_positives' OR metric LIKE 'audit%')"
 
 _TEXT, _DOUBLE, _INT, _LONG, _BOOLEAN = pa.string(), pa.float64(), pa.int32(), pa.int64(), pa.bool_()
 _TIME = pa.timestamp("us", "UTC")
-_REASONS = pa.list_(pa.struct([("column", _TEXT), ("value", _TEXT), ("contribution", _DOUBLE)]))
+_REASONS = pa.list_(pa.struct([("column", _TEXT), ("value", _TEXT), ("contribution", _DOUBLE), ("text", _TEXT)]))
 _KIND = ("kind", _TEXT, "top for one of the highest scores, or audit for a row drawn at random")
 _DRAW_PROBABILITY = ("draw_probability", _DOUBLE, "The row's chance of being listed; 1 for a top row")
 
@@ -57,7 +59,7 @@ SCHEMAS: dict[str, Fields] = {
         _KIND,
         _DRAW_PROBABILITY,
         ("is_new", _BOOLEAN, "True when the queue of the last earlier date did not list the row"),
-        ("reasons", _REASONS, "Up to three input columns, the row's values, and how much score each adds"),
+        ("reasons", _REASONS, "Up to three columns, each with the row's value, the score it adds and a sentence"),
     ],
     "audits": [
         _KIND,

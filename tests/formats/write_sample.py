@@ -13,7 +13,6 @@ import numpy as np
 import pu_spark as pu
 from pu_spark.data.text import TextOptions
 from pu_spark.demo import synthetic_accounts
-from pu_spark.engines.spark.session import session
 from pu_spark.job.verdicts import record_verdicts
 from pu_spark.store.direct_store import DirectStore
 from pu_spark.store.outputs import Outputs
@@ -26,15 +25,14 @@ JOB = KEYS | {"input": "accounts.parquet", "output": "./tables", "review": {"top
 
 def write_tables(accounts, truth):
     """Two nights of the default method, the first with its audit answered, after a night each of DPS and 1-DNF."""
-    with session({}):
-        pu.run(JOB | {"label": "segment", "method": {"name": "dps", "trees": 10}}, "2026-12-30")
-        pu.run(JOB | {"method": "one_dnf"}, "2026-12-31", replace=True)
-        pu.run(JOB | {"method": {"trees": 50}}, "2027-01-01", force=True)
-        queue = read("tables/review_queue").query("run_id == run_id.max()")
-        verdicts = np.where(truth[queue.account_id], "positive", "negative")
-        queue[["account_id"]].assign(verdict=verdicts).to_csv("verdicts.csv", index=False)
-        record_verdicts(Outputs(DirectStore("./tables")), "verdicts.csv", TextOptions())
-        pu.run(JOB | {"method": {"trees": 50}}, "2027-01-02")
+    pu.run(JOB | {"label": "segment", "method": {"name": "dps", "trees": 10}}, "2026-12-30")
+    pu.run(JOB | {"method": "one_dnf"}, "2026-12-31", replace=True)
+    pu.run(JOB | {"method": {"trees": 50}}, "2027-01-01", force=True)
+    queue = read("tables/review_queue").query("run_id == run_id.max()")
+    verdicts = np.where(truth[queue.account_id], "positive", "negative")
+    queue[["account_id"]].assign(verdict=verdicts).to_csv("verdicts.csv", index=False)
+    record_verdicts(Outputs(DirectStore("./tables")), "verdicts.csv", TextOptions())
+    pu.run(JOB | {"method": {"trees": 50}}, "2027-01-02")
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from pu_spark.review.appraisal import Appraisal
-from pu_spark.review.reasons import Swapper, source_columns, typical_row
+from pu_spark.review.reasons import Subject, Swapper, source_columns, typical_row
 from tests.tables import blobs, noisy_classes, quick, raw_table, source
 
 
@@ -35,6 +35,27 @@ def test_a_category_and_a_word_that_act_only_together_share_the_credit():
 
     found = reasons(frame, both, text="note")
     assert {row: dict(own) for row, own in found.items() if own} == {row: {"note": 0.5, "shop": 0.5} for row in (0, 5)}
+
+
+def test_twins_give_one_reason_and_bar_their_parts():
+    terms = {"weak": 1, "strong": 2, "part": 2.5, "shop": 2.2, "other": 0.5, "tiny": 0.01}
+    names = list(terms)
+    frame = pd.DataFrame({name: [0.0, 0.0, 1.0] for name in names}).assign(id=range(3), s=0)
+    batch = source(frame).sample()
+    weights = np.array([terms[column] for column, _ in batch.features.layout.numbers])
+    swapper = Swapper(lambda batch: weights @ batch.features.numbers, names, typical_row(batch.features))
+    ratio = frozenset(["part", "divisor"])
+    subjects = [Subject(ratio), Subject(ratio, "shop"), *(Subject(frozenset([name])) for name in names[2:])]
+    odd_row = batch.take(batch.features.numbers[0] == 1)
+    assert dict(swapper.reasons(odd_row, subjects, least=0.1)[0]) == pytest.approx({"strong": 3, "other": 0.5})
+
+
+def test_a_row_has_fewer_reasons_when_no_other_fact_is_left():
+    frame = pd.DataFrame({name: [0.0, 0.0, 1.0] for name in "abc"}).assign(id=range(3), s=0)
+    batch = source(frame).sample()
+    swapper = Swapper(lambda batch: [1, 2, 3] @ batch.features.numbers, list("abc"), typical_row(batch.features))
+    subjects = [Subject(frozenset(columns)) for columns in ("a", "b", "ab")]
+    assert swapper.reasons(batch.take(batch.features.numbers[0] == 1), subjects) == [[("c", pytest.approx(3))]]
 
 
 def appraised(frame, method, task="pu", **keys):

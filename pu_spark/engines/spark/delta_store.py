@@ -13,7 +13,7 @@ from pu_spark.data import locations
 from pu_spark.engines.spark.columns import frame_of, quoted
 from pu_spark.engines.spark.paths import delta_at, newest_version, spark_path
 from pu_spark.store.delta_store import DeltaStore, View
-from pu_spark.store.schemas import UNPARTITIONED, commented, table_properties
+from pu_spark.store.schemas import UNPARTITIONED, WIDENED, commented, table_properties
 
 # The session holds one last version, so runs in other threads must not commit before it is read.
 _SESSION_COMMITS = threading.Lock()
@@ -76,6 +76,7 @@ class SparkStore(DeltaStore):
         writer = frame.write.format("delta").options(partitionOverwriteMode="static", **table_properties(table, schema))
         writer = writer if table in UNPARTITIONED else writer.partitionBy("run_date")
         writer = writer.mode("overwrite").option("replaceWhere", replacing) if replacing else writer.mode("append")
+        writer = writer.option("mergeSchema", True) if table in WIDENED else writer
         with _SESSION_COMMITS:
             if self.in_catalog:
                 writer.saveAsTable(self.address(table))
