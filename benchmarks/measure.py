@@ -10,8 +10,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import psutil
-
 
 class Cost(NamedTuple):
     seconds: float
@@ -21,6 +19,8 @@ class Cost(NamedTuple):
 
 
 def whole_process(*command: object) -> Cost:
+    import psutil  # here, so that the benchmarks of quality run without it
+
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     with tempfile.TemporaryFile("w+") as output:
         began, peak, own = time.perf_counter(), 0, 0
