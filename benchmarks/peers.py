@@ -8,7 +8,8 @@ import logging
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -21,7 +22,7 @@ import pu_spark as pu
 from benchmarks.datasets import hide, pu_cases, read, synthetic
 from benchmarks.measure import show
 from pu_spark.context.peer_search import find_peers
-from pu_spark.job import deriving, fitting
+from pu_spark.job import deriving
 
 KEYS = {"id": "row", "label": "known"}
 
@@ -42,13 +43,17 @@ def searches() -> Iterator[list[dict]]:
         yield noted
 
 
+def no_search() -> Any:
+    return patch.object(deriving, "find_peers", lambda sample, seed: [])
+
+
 def ranked(frame: pd.DataFrame, truth: np.ndarray, judged: np.ndarray, seed: int) -> dict[str, Any]:
     """Average precision on the `judged` rows with and without peers, and recall in their top 1%."""
     with searches() as noted:
         model = pu.fit(frame, **KEYS, seed=seed)
     scores = plain = model.score(frame).score.to_numpy()[judged]
     if noted[0]["names"]:
-        with patch.object(deriving, "find_peers", lambda sample, seed: []):
+        with no_search():
             plain = pu.fit(frame, **KEYS, seed=seed).score(frame).score.to_numpy()[judged]
     truth, metrics = truth[judged], model.metrics.set_index("metric")
     reported = metrics.loc["recall_at_1pct"]
@@ -173,21 +178,25 @@ def speed(data: Path, seeds: int) -> None:
 
 
 def filters(data: Path, seeds: int) -> None:
-    """Whether a noise filter would gain from the search, on the sets of two classes with a tenth of labels flipped."""
-    results = {}
-    for path in sorted((data / "uci").glob("*.parquet")):
+    """`label_noise` with a tenth of the labels changed to another class."""
+    results = []
+    paths = sorted((data / "uci").glob("*.parquet"))
+    for path, seed in product(paths, range(seeds)):
         frame, labels = read(path)
-        if len(np.unique(labels)) != 2:
-            continue
-        flipped = np.random.default_rng(0).random(len(frame)) < 0.1
-        frame = frame.assign(row=np.arange(len(frame)), known=((labels == labels[0]) ^ flipped).astype(int))
-        always = patch.object(fitting.NewModel, "derive", lambda self, sampled: deriving.with_peers(sampled))
-        for name, setting in {"without": nullcontext(), "with": always}.items():
-            with setting:
-                flags = pu.fit(frame, "label_noise", **KEYS).score(frame).is_label_issue
-            results.setdefault(path.stem, {})[name] = f1_score(flipped, flags)
-    table = pd.DataFrame(results).T
-    show(pd.concat([table, table.agg(["mean"])]), "F1 of `label_noise` on the flipped labels")
+        classes, labels = np.unique(labels, return_inverse=True)
+        random = np.random.default_rng(seed)
+        flipped = random.random(len(frame)) < 0.1
+        given = (labels + flipped * random.integers(1, len(classes), len(frame))) % len(classes)
+        frame = frame.assign(row=np.arange(len(frame)), known=given)
+        with searches() as noted:
+            flags = plain = pu.fit(frame, "label_noise", **KEYS).score(frame).is_label_issue
+        if noted[0]["names"]:
+            with no_search():
+                plain = pu.fit(frame, "label_noise", **KEYS).score(frame).is_label_issue
+        figures = {"without": f1_score(flipped, plain), "with": f1_score(flipped, flags)}
+        results.append({"set": path.stem, "derived": len(noted[0]["names"])} | figures)
+    table = pd.DataFrame(results).groupby("set").mean()
+    show(pd.concat([table, table.agg(["mean"])]), "F1 on the changed labels")
 
 
 def main() -> None:

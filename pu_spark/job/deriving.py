@@ -2,7 +2,10 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from pu_spark.context.peer_search import find_peers
+from pu_spark.core.batch import Batch
 from pu_spark.features.derived import with_derived
 from pu_spark.job.sampling import SampledTable
 
@@ -10,10 +13,17 @@ from pu_spark.job.sampling import SampledTable
 def with_peers(sampled: SampledTable) -> SampledTable:
     """The table with the comparisons that earn their place, in its samples and in the encoder that reads every row."""
     with sampled.journal.stage("peers", "Comparing rows with their peers"):
-        peers = find_peers(sampled.sample(), sampled.seed)
+        searched = sampled.sample() if sampled.labelled.task == "pu" else _commonest_against_the_rest(sampled.sample())
+        peers = find_peers(searched, sampled.seed)
         if not peers:
             return sampled
         sample = with_derived(sampled.sample(), peers)
         fair = sample if sampled.fair_sample() is sampled.sample() else with_derived(sampled.fair_sample(), peers)
         encoder = replace(sampled.encoder, derived=peers)
         return replace(sampled, encoder=encoder, with_verdicts=sample, without_verdicts=fair)
+
+
+def _commonest_against_the_rest(sample: Batch) -> Batch:
+    """A noise filter's classes as the two that the search compares."""
+    commonest = np.bincount(sample.labels, sample.weights).argmax()
+    return replace(sample, labels=(sample.labels != commonest).astype(np.int32))

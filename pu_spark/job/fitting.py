@@ -55,8 +55,8 @@ class NewModel:
             warn_of_label_copies(sampled, trusted)
 
     def derive(self, sampled: SampledTable) -> SampledTable:
-        """The sample with the comparisons with peers that explain its known positives."""
-        return with_peers(sampled) if self.task == "pu" else sampled
+        """The sample with the comparisons with peers that explain its labels."""
+        return with_peers(sampled)
 
     def get(self, sampled: SampledTable) -> tuple[TrainedModel, list[Metric]]:
         """Fit the method, and give the model with its held-out figures."""

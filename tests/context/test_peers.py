@@ -75,6 +75,13 @@ def test_every_kind_of_method_finds_the_hidden_overcharges(method):
     assert average_precision_score(TRUTH[HIDDEN], scores[HIDDEN]) > 0.8
 
 
+def test_a_noise_filter_finds_overcharges_that_are_labelled_fair():
+    frame = FRAME.assign(s=np.where(TRUTH & (FRAME.id % 5 > 0), "overcharged", "fair"))
+    confidence = pu.fit(frame, "label_noise", **KEYS).score(frame).label_confidence
+    is_fair = frame.s == "fair"
+    assert average_precision_score(TRUTH[is_fair], -confidence[is_fair]) > 0.8
+
+
 def test_a_stored_model_scores_one_row_as_it_does_the_table(model, tmp_path):
     model.save(tmp_path / "model")
     alone = pu.load(tmp_path / "model").score(FRAME[17:18].drop(columns="s"))
