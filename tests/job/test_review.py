@@ -119,5 +119,5 @@ def test_users_text_stays_text_in_a_folder_and_in_a_catalog(job, request, capsys
     assert exit_code("report", "job.yaml", "--out", "report.html") == 0
     page = Path("report.html").read_text()
     assert "<script" not in page
-    assert "=&lt;b&gt;note: <b>&lt;script&gt;" in page
+    assert "=&lt;b&gt;note is &lt;script&gt;" in page
     assert "more verdicts would halve" in page
