@@ -10,6 +10,7 @@ from typing import Self
 
 import numpy as np
 from scipy.special import expit, xlogy
+from threadpoolctl import threadpool_limits
 
 from pu_spark.context.peer_screen import Screen
 from pu_spark.context.peers import Candidate, PeerComparison
@@ -39,7 +40,8 @@ def find_peers(sample: Batch, seed: int) -> list[PeerComparison]:
         return []
     rows = np.concatenate([unlabeled, positives])  # a random draw of each class, as a sample is in the order of keys
     screen = Screen(sample, rows)
-    shortlist = screen.shortlist()
+    with threadpool_limits(1, "blas"):  # the matrices are small, so more threads would mostly wait for each other
+        shortlist = screen.shortlist()
     if not shortlist:
         return []
     candidates = _select(shortlist, screen, _HeldOutModel.fit(sample.take(rows), seed))
