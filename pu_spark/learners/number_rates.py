@@ -15,6 +15,7 @@ from scipy.special import gammaln
 from pu_spark.core.batch import Batch, Features
 from pu_spark.core.draws import scramble
 from pu_spark.core.storable import storable
+from pu_spark.features.derived import without_derived
 from pu_spark.forest.binning import EDGES, cuts_after, quantile_ranks
 from pu_spark.learners.fold_rates import PRIOR_POSITIVES, fold_counts, rate_bins, rate_table
 
@@ -48,7 +49,8 @@ class NumberRates:
     @classmethod
     def fit(cls, sample: Batch) -> Self:
         features, edges, counts = [], [], []
-        for cells in _telling_cells(sample)[:_MOST_RATES]:
+        # A derived distance has no exact values to find, and its steep tails would pass for narrow ranges.
+        for cells in _telling_cells(without_derived(sample))[:_MOST_RATES]:
             codes = _cell_of(sample.features.numbers[cells.feature], cells.edges)
             features.append(cells.feature)
             edges.append(cells.edges)
