@@ -16,6 +16,7 @@ Kind = Literal[
 TAG_SEPARATOR = "\x1f"
 ID_COMMENT = "Id of the input row"  # marks the id columns of every output
 CONTEXT_PREFIX = "__context/"  # begins the name of each column that is derived from other rows
+KNOWN_NEARBY_PREFIX = f"{CONTEXT_PREFIX}known_"  # and of those among them that count other rows' labels
 
 MAX_FEATURES = 5_000  # columns, with each position of an array counted as one
 MAX_TEXT_BYTES = 1_000_000

@@ -12,6 +12,7 @@ from scipy.sparse import csr_array, hstack
 from pu_spark.core.batch import FIRST_LEVEL, UNSEEN, Features
 from pu_spark.core.jit import kernel
 from pu_spark.core.storable import storable
+from pu_spark.features.columns import KNOWN_NEARBY_PREFIX
 from pu_spark.forest.growing import Sparse
 
 EDGES = 127  # at most 127, so that a bin fits in a byte
@@ -29,6 +30,7 @@ def arrays_of(matrix: csr_array) -> Sparse:
 class Binned:
     dense: np.ndarray  # uint8 [feature, row]
     words: csr_array  # [row, word]; a word's bin is 1 where the row holds it, else 0
+    rising: tuple[int, ...] = ()  # the dense features whose higher bins may only make class 1 likelier
 
     def __len__(self) -> int:
         return self.dense.shape[1]
@@ -36,6 +38,13 @@ class Binned:
     @property
     def width(self) -> int:
         return len(self.dense) + self.words.shape[1]
+
+    @property
+    def is_rising(self) -> np.ndarray:
+        """`rising` as a mask over all features."""
+        mask = np.zeros(self.width, bool)
+        mask[list(self.rising)] = True
+        return mask
 
     def of_rows(self, rows: np.ndarray) -> tuple[np.ndarray, Sparse, Sparse]:
         """A bag's dense bins, its words by row, and its rows by word."""
@@ -47,7 +56,8 @@ class Binned:
 
     def with_numbers(self, bins: np.ndarray) -> "Binned":
         """The same rows with more features in front."""
-        return Binned(np.vstack([bins, self.dense]), self.words) if len(bins) else self
+        rising = tuple(len(bins) + feature for feature in self.rising)
+        return Binned(np.vstack([bins, self.dense]), self.words, rising) if len(bins) else self
 
 
 @storable("binning")
@@ -94,7 +104,10 @@ class Binning:
             for column, levels in zip(features.words, layout.words, strict=True)
         ]
         no_words = csr_array((len(features), 0), dtype=np.uint8)
-        return Binned(np.vstack(parts), hstack(words, format="csr") if words else no_words)
+        # Within one entity, a positive has fewer positives nearby than its neighbours have. Trees that learned
+        # from that would recover held-out labels, so more positives nearby may never lower a score.
+        rising = tuple(at for at, (name, _) in enumerate(layout.numbers) if name.startswith(KNOWN_NEARBY_PREFIX))
+        return Binned(np.vstack(parts), hstack(words, format="csr") if words else no_words, rising)
 
 
 def _edges(values: np.ndarray) -> np.ndarray:

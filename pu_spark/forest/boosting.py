@@ -46,8 +46,9 @@ def _gain(gradient: float, hessian: float, rows: float, total: np.ndarray, min_l
 
 @inlined
 def _best_split(
-    sums: np.ndarray, total: np.ndarray, first_cell: np.ndarray, tried: np.ndarray, min_leaf: int, penalty: float
-) -> tuple[float, int, int]:
+    sums: np.ndarray, total: np.ndarray, first_cell: np.ndarray, tried: np.ndarray, rising: np.ndarray,
+    min_leaf: int, penalty: float,
+) -> tuple[float, int, int]:  # fmt: skip
     best, best_feature, best_bin = 1e-9, -1, 0
     for feature in tried:
         gradient, hessian, rows = 0.0, 0.0, 0.0
@@ -56,7 +57,7 @@ def _best_split(
                 gradient, hessian = gradient + sums[cell, _GRADIENT], hessian + sums[cell, _HESSIAN]
                 rows += sums[cell, _ROWS]
                 gain = _gain(gradient, hessian, rows, total, min_leaf, penalty)
-                if gain > best:
+                if gain > best and (not rising[feature] or gradient * total[_HESSIAN] < total[_GRADIENT] * hessian):
                     best, best_feature, best_bin = gain, feature, cell - first_cell[feature]
     for cell in range(first_cell[-1], len(sums)):
         gain = _gain(sums[cell, _GRADIENT], sums[cell, _HESSIAN], sums[cell, _ROWS], total, min_leaf, penalty)
@@ -67,7 +68,7 @@ def _best_split(
 
 @kernel
 def boost(
-    bins: np.ndarray, by_row: Sparse, by_word: Sparse, labels: np.ndarray, start_margin: float,
+    bins: np.ndarray, by_row: Sparse, by_word: Sparse, rising: np.ndarray, labels: np.ndarray, start_margin: float,
     rounds: int, leaves: int, rate: float, feature_share: float, min_leaf: int, penalty: float, seed: np.uint64,
 ) -> list[np.ndarray]:  # fmt: skip
     """One tree for each round. A tree splits whichever of its leaves gains most, until it has `leaves`."""
@@ -113,7 +114,7 @@ def boost(
             for leaf in (newest, larger):
                 if leaf >= 0:
                     gains[leaf], split_feature[leaf], split_bin[leaf] = _best_split(
-                        sums[leaf], totals[leaf], first_cell, tried, min_leaf, penalty
+                        sums[leaf], totals[leaf], first_cell, tried, rising, min_leaf, penalty
                     )
             larger = int(np.argmax(gains[: newest + 1]))
             if newest + 1 == leaves or gains[larger] <= 0:

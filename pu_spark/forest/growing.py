@@ -2,6 +2,7 @@
 
 bins     uint8 [feature, row], the dense features of one bag
 words    the bag's words, which follow those features, as (starts, indices) by row and again by word
+rising   bool [feature]; a split on such a feature must leave the larger share of class 1 on the right
 entries  uint32, `row << 8 | class`; each node owns a slice, and a split partitions that slice
 counts   int32, rows at `bin * classes + class` for the feature being tried; zero between features
 nodes    int32 [node, (feature, bin, left, right)], parents first
@@ -143,6 +144,16 @@ def _best_cut(
 
 
 @inlined
+def _rises(present: np.ndarray, cut: int, counts: np.ndarray, totals: np.ndarray, rows: int) -> bool:
+    """Whether class 1, of two, is commoner above the position `cut` of `present` than up to it."""
+    left_rows, left_positives = 0, 0
+    for position in range(cut + 1):
+        left_positives += counts[2 * present[position] + 1]
+        left_rows += counts[2 * present[position]] + counts[2 * present[position] + 1]
+    return left_positives * rows < totals[1] * left_rows
+
+
+@inlined
 def column_of(feature: int, bins: np.ndarray, by_word: Sparse, scratch: np.ndarray) -> np.ndarray:
     """Every row's bin. A word's are spelled out in `scratch`."""
     word = feature - len(bins)
@@ -183,7 +194,7 @@ def _leaf_code(totals: np.ndarray, classes: int, rows: int, graded: bool, state:
 
 @kernel
 def grow(
-    bins: np.ndarray, by_row: Sparse, by_word: Sparse, labels: np.ndarray, many_classes: int | None,
+    bins: np.ndarray, by_row: Sparse, by_word: Sparse, rising: np.ndarray, labels: np.ndarray, many_classes: int | None,
     tried: int, min_leaf: int, extra: bool, graded: bool, seed: np.uint64,
 ) -> np.ndarray:  # fmt: skip
     """One tree's nodes. `many_classes` is None for two classes, which compiles to faster code."""
@@ -245,7 +256,7 @@ def grow(
                     if extra:
                         first = last = _random_cut(present, found, _keyed(key, feature))
                     purity, cut = _best_cut(present, first, last, counts, classes, totals, rows, min_leaf, left)
-                    if purity > best:
+                    if purity > best and (not rising[feature] or _rises(present, cut, counts, totals, rows)):
                         best, best_feature, best_bin = (purity, feature, (present[cut] + present[cut + 1] - 1) // 2)
                 for position in range(found):
                     bin_ = np.uint64(present[position])

@@ -33,6 +33,7 @@ class TreeSettings:
         tried = width**0.5 if self.feature_share is None else width * self.feature_share
         return grow(
             *binned.of_rows(rows),
+            binned.is_rising,
             labels[rows].astype(np.uint8),
             None if self.classes == 2 else self.classes,
             max(1, round(tried)),
@@ -61,7 +62,7 @@ class BoostingSettings:
         """The log-odds that every row starts from, and each tree's nodes."""
         own = labels[rows].astype(np.uint8)
         start = float(np.log((own.sum() + 0.5) / (len(own) - own.sum() + 0.5)))
-        return start, boost(*binned.of_rows(rows), own, start, seed=np.uint64(seed), **asdict(self))
+        return start, boost(*binned.of_rows(rows), binned.is_rising, own, start, seed=np.uint64(seed), **asdict(self))
 
 
 BagSettings = TreeSettings | BoostingSettings
