@@ -39,6 +39,8 @@ def plain_values(array: pa.Array, kind: Kind) -> pd.Series:
         items = _floats(lists.values) if kind == "vector" else lists.values.cast(pa.string()).fill_null("")
         array = pa.LargeListArray.from_arrays(lists.offsets, items, mask=lists.is_null())
         array = array if kind == "vector" else pc.binary_join(array, TAG_SEPARATOR)
+    elif array.type == pa.binary():  # an entity, in the spelling of Spark's `hex`
+        array = pa.array([None if each is None else each.hex().upper() for each in array.to_pylist()], pa.string())
     elif kind in ("category", "text"):
         array = array if is_string(array.type) else id_text(array).cast(pa.large_string())
     else:

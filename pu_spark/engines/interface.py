@@ -2,7 +2,7 @@
 
 import datetime
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from pu_spark.core.contracts import Output, Result
+from pu_spark.core.parcels import Parcel, Parcels
 from pu_spark.data.roles import Roles
 from pu_spark.data.rows import Rows
 from pu_spark.data.schema import Schema
@@ -88,6 +89,17 @@ class Table(ABC):
     @abstractmethod
     def score(self, selection: Selection, scorer: Scorer, outputs: Sequence[Output], classes: list[str]) -> "Table":
         """Every row's ids and outputs. A class number becomes that one of `classes`, in the label's own type."""
+
+    @abstractmethod
+    def parcels(self, selection: Selection, pack: Callable[[Rows], Iterable[Parcel]], buckets: int) -> Parcels:
+        """What `pack` makes of batches that hold every row once. Work on them will use about this many buckets."""
+
+    @abstractmethod
+    def with_numbers(self, roles: Roles, names: Sequence[str], numbers: Parcels, buckets: int) -> "Table":
+        """The table with more columns for `collect`, `look_up`, `total` and `score` to select.
+
+        Each of the first `buckets` buckets that a row's key falls in holds one parcel, of `Numbers`.
+        """
 
     @abstractmethod
     def cached(self) -> AbstractContextManager["Table"]:

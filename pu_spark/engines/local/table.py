@@ -1,24 +1,25 @@
-"""A table in memory, as Arrow arrays. Parallel work runs in threads, as the kernels release the GIL."""
+"""A table in memory, as Arrow arrays."""
 
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, NamedTuple, Self
+from itertools import chain
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numba import config as numba_config
-from threadpoolctl import ThreadpoolController
 
 from pu_spark.core.contracts import Output, Result
+from pu_spark.core.parcels import Parcel, Parcels, by_bucket
 from pu_spark.data.arrow_values import plain_values, standardised, value_sizes
 from pu_spark.data.ids import hash_keys, id_text, id_texts, spelled
 from pu_spark.data.roles import Roles
 from pu_spark.data.rows import Rows
 from pu_spark.data.schema import Field, Schema, standard_type
 from pu_spark.engines.interface import Found, Scorer, Selection, Size, Stratum, Table, repeated_keys
+from pu_spark.engines.local.parcels import LocalParcels
+from pu_spark.engines.local.threads import in_threads
 
 _BATCH_ROWS = 16_384
 
@@ -102,7 +103,7 @@ class LocalTable(Table):
     def _each_batch(self, selection: Selection, work: Callable[[Rows], Result]) -> list[Result]:
         everyone = self._without_values(selection)
         batches = [slice(start, start + _BATCH_ROWS) for start in range(0, max(self._rows, 1), _BATCH_ROWS)]
-        return _in_threads(lambda batch: work(self._with_values(selection, everyone, batch)), batches)
+        return in_threads(lambda batch: work(self._with_values(selection, everyone, batch)), batches)
 
     def survey(self, selection: Selection, most: int) -> tuple[list[Stratum], list[Size]]:
         positions, values = self._label_values(selection.roles)
@@ -148,7 +149,7 @@ class LocalTable(Table):
         return counts
 
     def map(self, work: Callable[[int], Result], tasks: int) -> list[Result]:
-        return _in_threads(work, range(tasks))
+        return in_threads(work, range(tasks))
 
     def score(self, selection: Selection, scorer: Scorer, outputs: Sequence[Output], classes: list[str]) -> Table:
         parts = self._each_batch(selection, scorer)
@@ -161,6 +162,20 @@ class LocalTable(Table):
             else:
                 columns[output.name] = pa.array(values, from_pandas=True)
         return LocalTable.of(pa.table(columns), "the results")
+
+    def parcels(self, selection: Selection, pack: Callable[[Rows], Iterable[Parcel]], buckets: int) -> Parcels:
+        return LocalParcels(chain.from_iterable(self._each_batch(selection, lambda rows: list(pack(rows)))))
+
+    def with_numbers(self, roles: Roles, names: Sequence[str], numbers: Parcels, buckets: int) -> Table:
+        keys = self._keys(roles).keys
+        columns = {name: np.empty(self._rows, np.float32) for name in names}
+        for bucket, rows in by_bucket(keys, buckets):
+            for name, values in numbers.gather(bucket)[0].at(keys[rows], names).items():
+                columns[name][rows] = values
+        schema = Schema(self.schema.table, [*self.schema.fields, *(Field(name, pa.float32()) for name in names)])
+        table = LocalTable(schema, [*self.arrays.values(), *map(pa.array, columns.values())])
+        table._hashed = self._hashed
+        return table
 
     def cached(self) -> AbstractContextManager[Table]:
         return nullcontext(self)
@@ -181,15 +196,3 @@ class LocalTable(Table):
 
     def to_arrow(self) -> pa.Table:
         return pa.table(self.arrays)
-
-
-def _in_threads(work: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
-    """Libraries get one thread each, as in a Spark task. OpenMP's limit must be set in every thread."""
-    libraries = ThreadpoolController()
-    openmp = libraries.select(user_api="openmp")
-    pool = ThreadPoolExecutor(numba_config.NUMBA_NUM_THREADS, initializer=lambda: openmp.limit(limits=1))
-    try:
-        with libraries.limit(limits=1, user_api="blas"):
-            return list(pool.map(work, items))
-    finally:
-        pool.shutdown(cancel_futures=True)

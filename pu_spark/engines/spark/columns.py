@@ -90,7 +90,7 @@ def plain_values(column: Column, type_: T.DataType, kind: Kind) -> Column:
     if kind == "vector":
         return as_array(column, type_).cast("array<double>")
     if kind in ("category", "text"):
-        return id_text(column, type_)
+        return F.hex(column) if isinstance(type_, T.BinaryType) else id_text(column, type_)
     if isinstance(type_, T.NullType):
         return column.cast("string" if kind == "tags" else "double")
     if kind == "tags":

@@ -2,10 +2,10 @@
 
 import operator
 import pickle
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import reduce
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 import pyarrow as pa
@@ -17,12 +17,14 @@ from pyspark.sql.types import DataType
 
 from pu_spark.core.contracts import Output, Result
 from pu_spark.core.errors import InputError
+from pu_spark.core.parcels import Parcel, Parcels
 from pu_spark.core.secrets import first_line
 from pu_spark.data.roles import Roles
 from pu_spark.data.rows import Rows
 from pu_spark.data.schema import Field, Schema
 from pu_spark.engines.interface import Found, Scorer, Selection, Size, Stratum, Table, repeated_keys
 from pu_spark.engines.spark import columns, udfs
+from pu_spark.engines.spark.parcels import SparkParcels
 from pu_spark.features.columns import ID_COMMENT
 
 _KEYS_ON_DRIVER = 16_000_000
@@ -151,8 +153,11 @@ class SparkTable(Table):
     def total(self, selection: Selection, cells_of: Callable[[Rows], np.ndarray], cells: int) -> np.ndarray:
         inputs, wire = self._sent(selection)
         counter = udfs.counter(cells_of, cells, wire)
-        by_partition = self._marked(selection).select(inputs).mapInPandas(counter, "counts binary")
-        # However many partitions there are, only a few sums reach the driver.
+        return self._summed(self._marked(selection).select(inputs).mapInPandas(counter, "counts binary"))
+
+    @staticmethod
+    def _summed(by_partition: DataFrame) -> np.ndarray:
+        """However many partitions there are, only a few sums reach the driver."""
         few = by_partition.repartition(_PARTIAL_SUMS).mapInPandas(udfs.add_counts, "counts binary")
         return udfs.summed(few.toArrow()["counts"].to_pylist())
 
@@ -164,13 +169,17 @@ class SparkTable(Table):
                 raise result
         return results
 
-    def score(self, selection: Selection, scorer: Scorer, outputs: Sequence[Output], classes: list[str]) -> Table:
+    def _scored(self, selection: Selection, scorer: Scorer, outputs: Sequence[Output]) -> DataFrame:
+        """The id columns, and the outputs in a struct called `result`."""
         fields = ", ".join(f"{output.name} {output.kind.replace('class', 'int')}" for output in outputs)
         inputs, wire = self._sent(selection)
         # Were it deterministic, a filter on its output would make Spark run it twice.
         udf = F.pandas_udf(udfs.scorer(scorer, wire), fields).asNondeterministic()  # type: ignore[call-overload]
+        return self._marked(selection).select(*map(self.column, selection.roles.ids), udf(*inputs).alias("result"))
+
+    def score(self, selection: Selection, scorer: Scorer, outputs: Sequence[Output], classes: list[str]) -> Table:
         ids = selection.roles.ids
-        scored = self._marked(selection).select(*map(self.column, ids), udf(*inputs).alias("result"))
+        scored = self._scored(selection, scorer, outputs)
         named = [self.column(name).alias(name, metadata={"comment": ID_COMMENT}) for name in ids]
         for output in outputs:
             values = F.col("result")[output.name]
@@ -179,6 +188,15 @@ class SparkTable(Table):
                 values = F.get(F.array(*map(F.lit, classes)), values).cast(label_type)
             named.append(values.alias(output.name, metadata={"comment": output.comment}))
         return SparkTable.of(scored.select(named), "the results")
+
+    def parcels(self, selection: Selection, pack: Callable[[Rows], Iterable[Parcel]], buckets: int) -> Parcels:
+        inputs, wire = self._sent(selection)
+        return SparkParcels.of(self._marked(selection).select(inputs), wire, pack, buckets)
+
+    def with_numbers(self, roles: Roles, names: Sequence[str], numbers: Parcels, buckets: int) -> Table:
+        from pu_spark.engines.spark.widened import WidenedTable
+
+        return WidenedTable(self, names, cast(SparkParcels, numbers), buckets)
 
     @contextmanager
     def cached(self) -> Iterator[Table]:

@@ -48,7 +48,7 @@ class Wire:
 
 # A worker keeps its last model from task to task, with all that the model has worked out for itself.
 @lru_cache(maxsize=1)
-def _unpickled(data: bytes) -> Any:
+def unpickled(data: bytes) -> Any:
     return pickle.loads(data)
 
 
@@ -56,7 +56,7 @@ def scorer(score_rows: Scorer, wire: Wire) -> Callable[..., Any]:
     pickled = cloudpickle.dumps(score_rows)
 
     def score(batches: Iterator[tuple[pd.Series, ...]]) -> Iterator[pd.DataFrame]:
-        score_rows = _unpickled(pickled)
+        score_rows = unpickled(pickled)
         for columns in batches:
             yield pd.DataFrame(score_rows(wire.rows(columns)), copy=False)
 
@@ -68,16 +68,16 @@ def counter(cells_of: Callable[[Rows], np.ndarray], cells: int, wire: Wire) -> C
     pickled = cloudpickle.dumps(cells_of)
 
     def count(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
-        cells_of = _unpickled(pickled)
+        cells_of = unpickled(pickled)
         counts = np.zeros(cells, np.int64)
         for frame in frames:
             np.add.at(counts, cells_of(wire.rows(column for _, column in frame.items())), 1)
-        yield _packed(counts)
+        yield packed_counts(counts)
 
     return count
 
 
-def _packed(counts: np.ndarray) -> pd.DataFrame:
+def packed_counts(counts: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame({"counts": [zlib.compress(counts.tobytes(), 1)]})
 
 
@@ -87,7 +87,7 @@ def summed(packed: Iterable[bytes]) -> np.ndarray:
 
 def add_counts(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
     if (counts := summed(packed for frame in frames for packed in frame["counts"])).ndim:
-        yield _packed(counts)
+        yield packed_counts(counts)
 
 
 def key_packer(buckets: int) -> Callable[..., Any]:
