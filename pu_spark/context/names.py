@@ -1,0 +1,103 @@
+"""Names the columns of entity and link context, and puts them and their values into words."""
+
+from typing import NamedTuple
+from urllib.parse import quote, unquote
+
+import numpy as np
+
+from pu_spark.features.columns import CONTEXT_PREFIX
+
+
+class Wording(NamedTuple):
+    """`{key}` is the entity column, `{other}` another column, and `{value}` the value in `unit`."""
+
+    title: str
+    sentence: str
+    unit: str  # "share", "percentile", "distance", or a noun to count in
+
+
+# The kinds that begin with `known_` count labels, and trees treat them so: see `KNOWN_NEARBY_PREFIX`.
+_WORDINGS = {
+    "size": Wording("rows that share {key}", "shares {key} with {value}", "other row"),
+    "spread": Wording("{other} values per {key}", "its {key} is seen with {value} of {other}", "value"),
+    "mean": Wording(
+        "{other} of rows that share {key}", "other rows with its {key} have {other} around {value}", "percentile"
+    ),
+    "distance": Wording(
+        "{other} against rows that share {key}", "{other} is {value} other rows with its {key}", "distance"
+    ),
+    "known_count": Wording("confirmed cases that share {key}", "shares {key} with at least {value}", "confirmed case"),
+    "known_share": Wording(
+        "confirmed share of rows that share {key}", "about {value} of rows with its {key} are confirmed cases", "share"
+    ),
+    "known_share_2": Wording(
+        "confirmed share two steps away through {key}",
+        "about {value} of rows two steps away through its {key} are confirmed cases",
+        "share",
+    ),
+    "link_count": Wording("linked rows", "is linked to {value}", "row"),
+    "link_count_2": Wording("links of linked rows", "its linked rows have {value} on average", "other link"),
+    "link_mean": Wording("{other} of linked rows", "its linked rows have {other} around {value}", "percentile"),
+    "link_distance": Wording("{other} against linked rows", "{other} is {value} its linked rows", "distance"),
+    "link_mean_2": Wording(
+        "{other} of rows two links away", "rows two links away have {other} around {value}", "percentile"
+    ),
+    "known_link_count": Wording("linked confirmed cases", "is linked to at least {value}", "confirmed case"),
+    "known_link_share": Wording(
+        "confirmed share of linked rows", "about {value} of its linked rows are confirmed cases", "share"
+    ),
+    "known_link_share_2": Wording(
+        "confirmed share two links away", "about {value} of rows two links away are confirmed cases", "share"
+    ),
+}
+
+
+def column_name(kind: str, key: str, other: str = "") -> str:
+    """The hidden name of a context column. `key` is the entity column or, for links, the id."""
+    return CONTEXT_PREFIX + "/".join(quote(part, safe="") for part in (kind, key, other))
+
+
+def is_context(column: str) -> bool:
+    return column.startswith(CONTEXT_PREFIX)
+
+
+def _parts(column: str) -> list[str]:
+    return [unquote(part) for part in column.removeprefix(CONTEXT_PREFIX).split("/")]
+
+
+def title(column: str) -> str:
+    """What users see in place of a context column's name. Any other name stays as it is."""
+    if not is_context(column):
+        return column
+    kind, key, other = _parts(column)
+    return _WORDINGS[kind].title.format(key=key, other=other)
+
+
+def explain(column: str, value: float) -> tuple[str, str]:
+    """The input column that a context column is about, and a rounded sentence on this value of it."""
+    kind, key, other = _parts(column)
+    wording = _WORDINGS[kind]
+    about = other if wording.unit == "distance" else key
+    if np.isnan(value):
+        if "link" in kind:
+            return key, "has no rows two links away" if kind.endswith("_2") else "has no links"
+        return key, f"has no {key}" if kind in ("size", "spread") else f"shares {key} with no other row"
+    if value == 0 and kind.startswith("known_"):
+        return key, f"{title(column)}: none counted"
+    return about, wording.sentence.format(key=key, other=other, value=_spelled(float(value), wording.unit))
+
+
+def _spelled(value: float, unit: str) -> str:
+    if unit == "share":
+        return f"{float(f'{100 * value:.2g}'):g}%"
+    if unit == "percentile":
+        return f"percentile {value:.0f}"
+    if unit == "distance":
+        side = "above" if value > 0 else "below"
+        return f"{_counted(abs(value), 'percentile')} {side}" if round(value) else "level with"
+    return _counted(value, unit)
+
+
+def _counted(value: float, noun: str) -> str:
+    count = round(value)
+    return f"{count or 'no':{',' if count else ''}} {noun}{'' if count == 1 else 's'}"
