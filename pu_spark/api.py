@@ -3,6 +3,7 @@
 import datetime
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,12 +11,16 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from pu_spark.core.contracts import Method
+from pu_spark.core.errors import InputError
 from pu_spark.core.journal import Journal
 from pu_spark.data.roles import TableSettings
 from pu_spark.data.text import TextOptions
-from pu_spark.engines.choice import engine_and_table, frame_like
+from pu_spark.engines.choice import engine_and_table, frame_like, is_stream
+from pu_spark.engines.interface import Engine, Table, Warn
+from pu_spark.job.context import add_context
 from pu_spark.job.fitting import NewModel, StoredModel, metrics_frame
-from pu_spark.job.labelling import label_rows
+from pu_spark.job.labelling import LabelledTable, label_rows
+from pu_spark.job.linking import open_links, table_on
 from pu_spark.job.positives import read_positives
 from pu_spark.job.sampling import SampledTable, draw_sample
 from pu_spark.job.scoring import check_id_names, score_rows
@@ -36,33 +41,52 @@ class FittedModel:
 
     _trained: TrainedModel = field(repr=False)
     _positives: Any = field(default=None, repr=False)
+    _links: Any = field(default=None, repr=False)
 
     def __repr__(self) -> str:
         return f"<FittedModel {self._trained.method['name']} on {len(self._trained.encoder.columns)} columns>"
 
-    def score(self, frame: Any, positives: Any = None) -> Any:
+    def score(self, frame: Any, positives: Any = None, *, context: Any = None, links: Any = None) -> Any:
         """Score every row. Rows that the model learned from get their held-out score.
 
         Args:
             frame: A pandas or Spark DataFrame. Columns bind by name. For a PU method the label column is optional,
-                and changes no score.
+                and changes no score, unless the model has entities or links: their context needs the labels.
             positives: The ids to mark as `is_labeled`. By default, those given to `fit`.
+            context: For a model with entities or links, a frame of other rows, with their labels, to count as
+                neighbours of the rows of `frame`. It may hold those rows too.
+            links: The links among the rows of `frame` and `context`. By default, those given to `fit`.
 
         Returns:
             The same kind of frame, with the id and the columns of `scores` or `label_issues`. A pandas result has
             the order and the index of `frame`.
         """
-        trained, warn = self._trained, Journal().warn
+        trained = self._trained
+        journal = Journal()
+        if trained.context and (is_stream(frame) or is_stream(context)):
+            raise InputError("A model with entities or links cannot score a stream. Score its batches with `context`.")
+        if context is not None and not trained.context:
+            raise InputError("The model has no entities or links, so it has no use for `context`.")
         engine, table = engine_and_table(frame)
+        positives = self._positives if positives is None else positives
+        positives = list(positives) if isinstance(positives, Iterator) else positives
+        labelled = self._labelled(engine, table, positives, journal.warn)
+        lender = None
+        if context is not None:
+            lender = self._labelled(engine, table_on(engine, context, "`context`"), positives, journal.warn)
+        linked = open_links(engine, self._links if links is None else links, TextOptions(), journal.warn)
+        with add_context(labelled, linked, journal, trained, lender, is_lazy=True) as labelled:
+            return frame_like(frame, score_rows(labelled, trained), trained.model.outputs, labelled.roles)
+
+    def _labelled(self, engine: Engine, table: Table, positives: Any, warn: Warn) -> LabelledTable:
+        trained = self._trained
         label = trained.roles.label
         if trained.task == "pu" and str(label) not in table.schema:
             label = None
         settings = TableSettings(id=trained.roles.ids, label=label, positive_label=trained.roles.positive_label)
         settings = StoredModel(trained).settle(settings, warn)
-        positives = self._positives if positives is None else positives
         listed = read_positives(engine, positives, settings.id, TextOptions(), warn, may_add_rows=False)
-        labelled = label_rows(table, settings, trained.task, warn, listed, trained=trained)
-        return frame_like(frame, score_rows(labelled, trained), trained.model.outputs, labelled.roles)
+        return label_rows(table, settings, trained.task, warn, listed, trained=trained)
 
     @property
     def metrics(self) -> pd.DataFrame:
@@ -80,7 +104,7 @@ class FittedModel:
         return list(self._trained.warnings)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to the file at `path`, for `load`. A list of positives is not saved."""
+        """Write the model to the file at `path`, for `load`. Lists of positives and links are not saved."""
         Path(path).write_bytes(model_format.dumps(self._trained))
 
 
@@ -96,6 +120,8 @@ def fit(
     exclude: Columns = (),
     text: Columns = (),
     group: Columns = (),
+    entities: Columns = (),
+    links: Any = None,
     where: str | None = None,
     **keys: Any,
 ) -> FittedModel:
@@ -112,18 +138,21 @@ def fit(
         exclude: Columns not to learn from, such as any that is set after a case is confirmed.
         text: String columns to split into words.
         group: Columns whose rows are held out together, such as a customer's accounts.
+        entities: Columns such as a card or a device. Rows that share a value of one are judged together.
+        links: Pairs of row ids: a frame or a path, a mapping of `input`, `from` and `to`, or a list of those.
         where: A SQL condition on the rows to learn from, for a Spark frame.
         **keys: `trusted_columns`, `prior`, `unlabeled_prior`, `seed` and `sample_rows`, as in a config.
 
     Raises:
         InputError: If the frame or a setting is wrong, or a column gives the label away.
     """
-    columns = {"features": features, "exclude": exclude, "text": text, "group": group}
+    columns = {"features": features, "exclude": exclude, "text": text, "group": group, "entities": entities}
     settings = TableSettings(id=id, label=label, positive_label=positive_label, **columns, **keys)
     model = NewModel(method_from(method))
     positives = list(positives) if isinstance(positives, Iterator) else positives
-    trained, _ = model.get(checked_sample(frame, model, settings, positives, where))
-    return FittedModel(trained, positives)
+    with checked_sample(frame, model, settings, positives, where, links) as sampled:
+        trained, _ = model.get(sampled)
+    return FittedModel(trained, positives, links)
 
 
 def compare(
@@ -133,25 +162,33 @@ def compare(
     id: Columns = (),
     label: str | None = None,
     positives: Any = None,
+    links: Any = None,
     where: str | None = None,
     **keys: Any,
 ) -> pd.DataFrame:
     """Put PU methods side by side on the same held-out positives, best first, with the `naive` baseline.
 
     Args:
-        frame, id, label, positives, where: As for `fit`.
+        frame, id, label, positives, links, where: As for `fit`.
         methods: The methods to compare. By default, five of different kinds.
         **keys: Any other parameter of `fit`.
     """
     chosen = comparison.contenders([method_from(method) for method in methods])
     settings = TableSettings(id=id, label=label, **keys)
-    return comparison.compare(checked_sample(frame, NewModel(chosen[0]), settings, positives, where), chosen)
+    with checked_sample(frame, NewModel(chosen[0]), settings, positives, where, links) as sampled:
+        return comparison.compare(sampled, chosen)
 
 
+@contextmanager
 def checked_sample(
-    frame: Any, model: NewModel, settings: TableSettings, positives: Any = None, where: str | None = None
-) -> SampledTable:
-    """A frame taken through a run's steps up to the fit."""
+    frame: Any,
+    model: NewModel,
+    settings: TableSettings,
+    positives: Any = None,
+    where: str | None = None,
+    links: Any = None,
+) -> Iterator[SampledTable]:
+    """A frame taken through a run's steps up to the fit. Its context is kept until the block ends."""
     journal = Journal()
     engine, table = engine_and_table(frame)
     table = table if where is None else engine.filtered(table, where, None)
@@ -159,9 +196,10 @@ def checked_sample(
     labelled = label_rows(table, settings, model.task, journal.warn, listed)
     check_id_names(labelled.roles.ids, model.model_type.outputs)
     model.check_table(labelled, settings, journal.warn)
-    sampled = draw_sample(labelled, settings, journal)
-    model.check_sample(sampled, settings)
-    return model.derive(sampled)
+    with add_context(labelled, open_links(engine, links, TextOptions(), journal.warn), journal) as labelled:
+        sampled = draw_sample(labelled, settings, journal)
+        model.check_sample(sampled, settings)
+        yield model.derive(sampled)
 
 
 def load(path: str | os.PathLike[str]) -> FittedModel:

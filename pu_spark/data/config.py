@@ -11,6 +11,7 @@ from pu_spark.core.contracts import Method
 from pu_spark.core.errors import InputError
 from pu_spark.core.settings import Settings
 from pu_spark.data.config_file import ConfigSource, read_keys, spark_settings
+from pu_spark.data.link_sources import LinkSources
 from pu_spark.data.roles import TableSettings
 from pu_spark.data.text import TextOptions
 from pu_spark.methods import DEFAULT_METHOD, method_from
@@ -31,6 +32,7 @@ class Config(TableSettings):
     input: Location
     output: Location
     positives: Location | None = None
+    links: LinkSources = Field(default_factory=list)
     where: str | None = None
     engine: Literal["auto", "local", "spark"] = "auto"
     method: Annotated[Method, BeforeValidator(method_from), PlainSerializer(Method.describe)] = Field(

@@ -1,6 +1,7 @@
 """Which columns of a table are ids, labels and features."""
 
 import re
+from collections.abc import Collection
 from typing import Annotated, Any, Literal, Self
 
 import pyarrow as pa
@@ -10,8 +11,10 @@ from pu_spark.core.errors import InputError
 from pu_spark.core.settings import Settings
 from pu_spark.core.storable import storable
 from pu_spark.data.schema import Schema, is_list, kind_of
-from pu_spark.features.columns import MAX_FEATURES, Column
+from pu_spark.features.columns import CONTEXT_PREFIX, MAX_FEATURES, Column
 from pu_spark.features.encoder import Encoder
+
+MAX_ENTITIES = 10  # every pair of them is counted
 
 
 def _as_names(value: Any) -> Any:
@@ -32,6 +35,7 @@ class TableSettings(Settings):
     exclude: Names = Field(default_factory=list)
     text: Names = Field(default_factory=list)
     group: Names = Field(default_factory=list)
+    entities: Names = Field(default_factory=list, max_length=MAX_ENTITIES)
     trusted_columns: Names = Field(default_factory=list)
     prior: Annotated[float, Field(gt=0, lt=1)] | Literal["best_bin", "elkan_noto"] | None = None
     unlabeled_prior: float | None = Field(None, gt=0, lt=1)
@@ -56,6 +60,7 @@ class Roles:
     positive_label: str | None
     groups: list[str]
     seed: int
+    entities: list[str]  # these are features too, as categories
 
     @classmethod
     def of(cls, settings: TableSettings, schema: Schema) -> Self:
@@ -65,7 +70,12 @@ class Roles:
             raise InputError(f"Column '{label}' cannot be both the id and the label.")
         positive_label = None if settings.positive_label is None else str(settings.positive_label)
         groups = [schema.scalar(name, "group").name for name in settings.group]
-        return cls(ids, label, positive_label, groups, settings.seed)
+        entities = sorted({schema.scalar(name, "entity").name for name in settings.entities}, key=str.casefold)
+        if label in entities:
+            raise InputError(f"Column '{label}' cannot be both the label and an entity.")
+        if len(ids) == 1 and ids[0] in entities:
+            raise InputError(f"Column '{ids[0]}' is the id, which no two rows share, so it cannot be an entity.")
+        return cls(ids, label, positive_label, groups, settings.seed, entities)
 
 
 def feature_columns(settings: TableSettings, roles: Roles, schema: Schema) -> list[Column]:
@@ -79,8 +89,13 @@ def feature_columns(settings: TableSettings, roles: Roles, schema: Schema) -> li
         names = {field.name for field in schema.fields if field.name and not field.is_index}
         names -= {*roles.ids, *roles.groups, roles.label}
     columns = []
-    for name in sorted((names | text) - excluded, key=lambda name: (name.casefold(), name)):
+    for name in sorted((names | text | {*roles.entities}) - excluded, key=lambda name: (name.casefold(), name)):
         field = schema[name]
+        if name.startswith(CONTEXT_PREFIX):
+            raise InputError(f"Column '{name}' has a name that is kept for derived columns. Rename it.")
+        if name in roles.entities:
+            columns.append(Column(name, "category"))
+            continue
         if field.kind is None:
             raise InputError(
                 f"Column '{name}' is of type {field.type_name}, which cannot be a feature. "
@@ -95,19 +110,23 @@ def feature_columns(settings: TableSettings, roles: Roles, schema: Schema) -> li
     return columns
 
 
-def fitted_columns(encoder: Encoder, schema: Schema) -> list[Column]:
-    """A fitted model's features under this table's spelling. Each is read as the kind that it was in fitting."""
+def fitted_columns(encoder: Encoder, schema: Schema, entities: Collection[str] = ()) -> list[Column]:
+    """A fitted model's features under this table's spelling. Each is read as the kind that it was in fitting.
+
+    Context columns are left out until the table has them.
+    """
+    columns = [each for each in encoder.columns if each.name in schema or not each.name.startswith(CONTEXT_PREFIX)]
     # A `category` of whole numbers comes back from most storage as plain numbers.
     number_codes = {
         levels.column
         for levels in encoder.layout.categories
         if all(re.fullmatch(r"0|-?[1-9]\d*", value) for value in levels.values)
     }
-    for column in encoder.columns:
+    for column in columns:
         is_coded = column.name in number_codes and kind_of(schema[column.name].type) == "number"
-        if not is_coded:
+        if not is_coded and schema[column.name].name not in entities:
             check_kind(column, schema)
-    return [Column(schema[column.name].name, column.kind) for column in encoder.columns]
+    return [Column(schema[column.name].name, column.kind) for column in columns]
 
 
 def check_kind(column: Column, schema: Schema) -> None:

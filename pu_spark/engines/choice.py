@@ -25,6 +25,10 @@ def is_spark_frame(frame: Any) -> bool:
     return type(frame).__module__.startswith("pyspark.sql")
 
 
+def is_stream(frame: Any) -> bool:
+    return is_spark_frame(frame) and frame.isStreaming
+
+
 def engine_and_table(frame: Any, name: str = "the frame") -> tuple["Engine", "Table"]:
     """The engine that holds a pandas or Spark frame, and the frame as its table."""
     import pandas as pd
@@ -66,8 +70,11 @@ def started(name: str, spark_settings: Mapping[str, str]) -> Iterator["Engine"]:
         yield SparkEngine(spark)
 
 
-def reason_for_spark(inputs: Sequence[str], output: str) -> str | None:
-    """Why `engine: auto` takes Spark for a job with no `where` and no `spark` key, or None if it need not."""
+def reason_for_spark(inputs: Mapping[str, int], output: str) -> str | None:
+    """Why `engine: auto` takes Spark for a job with no `where` and no `spark` key, or None if it need not.
+
+    `inputs` gives, for each location, the bytes that context adds to a row.
+    """
     from pu_spark.engines.local.capacity import reason_against
 
     if any(name in os.environ for name in _UNDER_SPARK) or _has_session():
@@ -76,7 +83,7 @@ def reason_for_spark(inputs: Sequence[str], output: str) -> str | None:
         return "the output may not be a local folder"
     if any(not is_local_path(location) for location in inputs):
         return "an input is not a local path"
-    return reason_against([str(locations.local_path(location)) for location in inputs])
+    return reason_against({str(locations.local_path(location)): added for location, added in inputs.items()})
 
 
 def _has_session() -> bool:

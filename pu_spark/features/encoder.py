@@ -1,6 +1,6 @@
 """Learns from a sample what each column holds, and turns any rows into features by it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
@@ -14,7 +14,7 @@ from pu_spark.core.batch import FIRST_LEVEL, MISSING, UNSEEN, Batch, Features, L
 from pu_spark.core.contracts import Task
 from pu_spark.core.errors import InputError
 from pu_spark.core.storable import storable
-from pu_spark.features.columns import Column
+from pu_spark.features.columns import CONTEXT_PREFIX, Column
 from pu_spark.features.copies import Copies, is_split_by_thinning
 from pu_spark.features.derived import Derived
 from pu_spark.features.words import Words, word_index
@@ -33,19 +33,27 @@ class Encoder:
 
     @classmethod
     def fit(
-        cls, columns: Sequence[Column], values: Sequence[pd.Series], rarity: np.ndarray, warn: Callable[[str], None]
+        cls,
+        columns: Sequence[Column],
+        values: Sequence[pd.Series],
+        rarity: np.ndarray,
+        warn: Callable[[str], None],
+        entities: Collection[str] = (),
     ) -> Self:
         """Learn the layout from a sample's columns, `values`. `rarity` is one over the size of each row's class."""
         kept = []
         layout = Layout([], [], [])
         for column, series in zip(columns, values, strict=True):
+            # An entity that is useless as a category still gives context, and nobody asked for a context column.
+            is_optional = column.name in entities or column.name.startswith(CONTEXT_PREFIX)
+            tell = (lambda _: None) if is_optional else warn
             if series.isna().all():
-                warn(f"Column '{column.name}' is empty in the sample, so it is not used.")
+                tell(f"Column '{column.name}' is empty in the sample, so it is not used.")
                 continue
             if column.kind == "category":
                 levels, unique_share = _category_levels(column.name, series)
                 if unique_share > 0.98 and len(levels.values) > 50:
-                    warn(
+                    tell(
                         f"Column '{column.name}' has a different value in almost every row, so it is not used. "
                         "List it under `text` if it holds words, or under `exclude`."
                     )

@@ -11,6 +11,7 @@ from pu_spark.core.errors import InputError, listing
 from pu_spark.data.roles import TableSettings
 from pu_spark.engines.interface import Warn
 from pu_spark.job.deriving import with_peers
+from pu_spark.job.context import without_context
 from pu_spark.job.labelling import LabelledTable, check_classes, check_rows
 from pu_spark.job.sampling import SampledTable
 from pu_spark.job.trained import TrainedModel
@@ -50,9 +51,9 @@ class NewModel:
         self.method.check(sampled)
         trusted = {sampled.labelled.table.schema[name].name for name in settings.trusted_columns}
         if self.task == "pu":
-            check_leaks(sampled, trusted)
+            check_leaks(without_context(sampled), trusted)
         else:
-            warn_of_label_copies(sampled, trusted)
+            warn_of_label_copies(without_context(sampled), trusted)
 
     def derive(self, sampled: SampledTable) -> SampledTable:
         """The sample with the comparisons with peers that explain its labels."""
@@ -73,6 +74,7 @@ class NewModel:
             metrics=[*metrics],
             warnings=list(sampled.journal.warnings),
             prior=sampled.prior,
+            context=sampled.labelled.context,
         )
         return trained, metrics
 
@@ -101,6 +103,8 @@ class StoredModel:
         own = self.trained.settled_keys()
         given = settings.model_dump(mode="json", exclude_unset=True, exclude={"id"})
         kept = own | {"method": self.describe()}
+        if "entities" in given:
+            given["entities"].sort(key=str.casefold)
         if keys := [key for key in kept if key in given and str(given[key]).casefold() != str(kept[key]).casefold()]:
             warn(f"The stored model keeps its own {listing(keys)}. To change that, run without --model.")
         return settings.model_copy(update=own | self.trained.column_keys())

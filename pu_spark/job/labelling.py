@@ -1,11 +1,12 @@
 """Gives every row its class, in one pass, and refuses a table that would give no result or a wrong one."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 
+from pu_spark.context.recipe import Recipe
 from pu_spark.core.contracts import Task
 from pu_spark.core.errors import InputError, listing
 from pu_spark.data.ids import spelled
@@ -29,6 +30,8 @@ class LabelledTable:
     strata: list[Stratum]
     sizes: dict[Column, Size]  # of the columns whose values differ in size
     listed: pa.Table | None  # the `id_texts` of `positives`
+    context: Recipe | None = None  # once it is added
+    link_counts: dict[str, int] = field(default_factory=dict)
 
     @property
     def roles(self) -> Roles:
@@ -63,7 +66,10 @@ def label_rows(
     """Settle the columns' roles and count each class. With `trained`, the table is read as that model needs."""
     schema = table.schema
     roles = Roles.of(settings, schema)
-    columns = fitted_columns(trained.encoder, schema) if trained else feature_columns(settings, roles, schema)
+    if trained:
+        columns = fitted_columns(trained.encoder, schema, roles.entities)
+    else:
+        columns = feature_columns(settings, roles, schema)
     if task == "noise" and (positives or roles.label is None):
         raise InputError("A label-noise filter needs `label`, a column of classes, and takes no `positives`.")
     lists = dict(verdicts or {})

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
+from pu_spark.context.building import BYTES_A_LINK, bytes_a_row
 from pu_spark.core.errors import InputError
 from pu_spark.core.journal import Journal, log
 from pu_spark.core.secrets import first_line
@@ -63,11 +64,18 @@ def choose_engine(config: Config) -> str:
         reason: str | None = f"the config has `{'where' if config.where else 'spark'}`"
     else:
         try:
-            reason = reason_for_spark([each for each in (config.input, config.positives) if each], config.output)
+            reason = reason_for_spark(_inputs(config), config.output)
         except InputError:  # opening the input will say the same, and that failure is recorded
             reason = None
     log.info("Engine: %s", f"spark, because {reason}" if reason else "local, as the input fits in memory")
     return "spark" if reason else "local"
+
+
+def _inputs(config: Config) -> dict[str, int]:
+    """Each table that the job reads, with the bytes of memory that context takes for each of its rows."""
+    inputs = {config.positives: 0} if config.positives else {}
+    inputs |= {str(source["input"]): BYTES_A_LINK for source in config.links}
+    return inputs | {config.input: bytes_a_row(len(config.entities), bool(config.links))}
 
 
 @contextmanager

@@ -63,10 +63,11 @@ def join_positives(table: Table, selection: Selection, positives: PositiveList, 
     if not len(rows) and roles.label is None:
         raise InputError(f"The list of positives, {listed.table}, is empty.")
     ids = id_lists.listed_ids(rows, listed, table.schema, roles.ids)
-    needed = list(dict.fromkeys([*roles.ids, *roles.groups, *features]))
+    needed = list(dict.fromkeys([*roles.ids, *roles.groups, *roles.entities, *features]))
     if positives.may_add_rows and all(name in listed for name in needed):
         for column in selection.columns:
-            check_kind(column, listed)
+            if column.name not in roles.entities:
+                check_kind(column, listed)
         own_rows = pa.table({name: _cast(rows[listed[name].name], table.schema, name) for name in needed})
         table = _with_own_rows(table, selection, own_rows, ids, warn)
     return table, ids.drop_null().group_by(ids.column_names).aggregate([])

@@ -2,15 +2,16 @@
 
 import datetime
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 
 from pu_spark.data.text import TextColumns
 from pu_spark.engines.interface import Input
-from pu_spark.job import night_checks
+from pu_spark.job import context, night_checks
 from pu_spark.job.audits import audited_prior, newest_precise_audit
 from pu_spark.job.history import RECENT
 from pu_spark.job.labelling import LabelledTable, label_rows
+from pu_spark.job.linking import open_links
 from pu_spark.job.night import Night
 from pu_spark.job.positives import read_positives
 from pu_spark.job.same_job import check_same_job, identity_of, stored_id_fields
@@ -23,7 +24,8 @@ from pu_spark.store.schemas import RESERVED_NAMES
 def open_input(night: Night) -> Iterator[Input]:
     """The input's rows that pass `where`."""
     config = night.config
-    columns = TextColumns(config.id, config.group, config.text, config.label, config.features or None, config.exclude)
+    keys = [*config.group, *config.entities]
+    columns = TextColumns(config.id, keys, config.text, config.label, config.features or None, config.exclude)
     with night.journal.stage("read", "Opening the input"):
         source = night.engine.open(config.input, config.csv, columns, night.journal.warn)
         if config.where:
@@ -72,6 +74,12 @@ def check_against_history(night: Night, source: Input, labelled: LabelledTable) 
         night_checks.check_size(earlier, row_counts)
         if is_same_task and earlier.is_pu:
             night_checks.check_labels_kept(history, earlier, labelled)
+
+
+def add_context(night: Night, labelled: LabelledTable) -> AbstractContextManager[LabelledTable]:
+    """The table with what its entities and links tell of each row, for as long as the block lasts."""
+    links = open_links(night.engine, night.config.links, night.config.csv, night.journal.warn)
+    return context.add_context(labelled, links, night.journal, night.model.trained)
 
 
 def sample(night: Night, labelled: LabelledTable) -> tuple[SampledTable, datetime.date | None]:

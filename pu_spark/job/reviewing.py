@@ -65,6 +65,7 @@ def review(night: Night, sampled: SampledTable, results: Results) -> Review:
     with night.journal.stage("review", "Reviewing the results"):
         row_counts, metrics = results.model.summarise(results.counts)
         row_counts = {"input": sampled.labelled.rows, "sampled": len(sampled.sample())} | row_counts
+        row_counts |= sampled.labelled.link_counts
         appraisal = Appraisal(results.model, sampled.fair_sample())
         profile = appraisal.profile() | {"derived": Wording(sampled.encoder).derived()}
         if last_night := history.last_night:

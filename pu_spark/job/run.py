@@ -1,6 +1,7 @@
 """One run, from top to bottom, and the two commands that take only its first steps."""
 
 import datetime
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,11 +37,13 @@ class RunResult:
 
 
 def run_job(config: Config, date: datetime.date, options: Options) -> RunResult:
-    """Open, label, sample, check, derive, fit, score, review and commit. Nothing is written before the last step."""
-    with begin_night(config, date, options, records_failure=True) as night, preparing.open_input(night) as source:
+    """Open, label, add context, sample, check, derive, fit, score, review and commit. Only the last step writes."""
+    with begin_night(config, date, options, records_failure=True) as night, ExitStack() as kept:
+        source = kept.enter_context(preparing.open_input(night))
         preparing.check_destination(night, source)
         labelled = preparing.label(night, source)
         preparing.check_against_history(night, source, labelled)
+        labelled = kept.enter_context(preparing.add_context(night, labelled))
         sampled, audit_date = preparing.sample(night, labelled)
         preparing.check_sample(night, sampled)
         sampled = night.model.derive(sampled)
@@ -81,10 +84,12 @@ def run_job(config: Config, date: datetime.date, options: Options) -> RunResult:
 
 def check_job(config: Config, date: datetime.date, options: Options) -> tuple[Night, SampledTable]:
     """Take a run's steps up to the fit, which refuse whatever the run would refuse by then."""
-    with begin_night(config, date, options, records_failure=False) as night, preparing.open_input(night) as source:
+    with begin_night(config, date, options, records_failure=False) as night, ExitStack() as kept:
+        source = kept.enter_context(preparing.open_input(night))
         preparing.check_destination(night, source)
         labelled = preparing.label(night, source)
         preparing.check_against_history(night, source, labelled)
+        labelled = kept.enter_context(preparing.add_context(night, labelled))
         sampled, _ = preparing.sample(night, labelled)
         preparing.check_sample(night, sampled)
         return night, night.model.derive(sampled)
@@ -95,7 +100,9 @@ def compare_methods(config: Config, date: datetime.date, methods: list[Method]) 
     chosen = comparison.contenders([config.method] if config.method.task != "pu" and not methods else methods)
     chosen = [config.method if method == type(config.method)() else method for method in chosen]
     config = config.model_copy(update={"method": chosen[0]})
-    with begin_night(config, date, Options(), records_failure=False) as night, preparing.open_input(night) as source:
-        sampled, _ = preparing.sample(night, preparing.label(night, source))
+    with begin_night(config, date, Options(), records_failure=False) as night, ExitStack() as kept:
+        source = kept.enter_context(preparing.open_input(night))
+        labelled = kept.enter_context(preparing.add_context(night, preparing.label(night, source)))
+        sampled, _ = preparing.sample(night, labelled)
         preparing.check_sample(night, sampled)
         return comparison.compare(night.model.derive(sampled), chosen)

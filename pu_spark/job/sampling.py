@@ -55,14 +55,15 @@ class SampledTable(Source):
 
 
 def encoded_selection(labelled: LabelledTable, encoder: Encoder) -> Selection:
-    return replace(labelled.selection, columns=fitted_columns(encoder, labelled.table.schema))
+    columns = fitted_columns(encoder, labelled.table.schema, labelled.roles.entities)
+    return replace(labelled.selection, columns=columns)
 
 
 def draw_sample(
     labelled: LabelledTable, settings: TableSettings, journal: Journal, encoder: Encoder | None = None
 ) -> SampledTable:
     """Collect each class at its own rate, by key. Without an encoder, one is fitted to the sample."""
-    selection = labelled.selection
+    selection = labelled.selection if encoder is None else encoded_selection(labelled, encoder)
     class_rows = labelled.class_rows
     class_bounds = np.array([sampling_bound(rate) for rate in _sampling_rates(labelled, settings.sample_rows)])
     every_marks = np.arange(1 if selection.marks is None else 2 ** len(Mark))
@@ -72,7 +73,9 @@ def draw_sample(
 
     is_new = encoder is None
     if encoder is None:
-        encoder = Encoder.fit(selection.columns, rows.values, 1 / class_rows[rows.labels], journal.warn)
+        encoder = Encoder.fit(
+            selection.columns, rows.values, 1 / class_rows[rows.labels], journal.warn, labelled.roles.entities
+        )
         values = {column.name: series for column, series in zip(selection.columns, rows.values, strict=True)}
         rows = replace(rows, values=[values[column.name] for column in encoder.columns])
     sample = rows.batch(encoder, _weights(rows.labels, class_rows))

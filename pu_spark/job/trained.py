@@ -3,6 +3,8 @@
 from typing import Any, Self
 
 import pu_spark.methods  # noqa: F401  (makes the methods' parts known to the model format)
+from pu_spark.context.names import is_context
+from pu_spark.context.recipe import Recipe
 from pu_spark.core.contracts import Model, Task
 from pu_spark.core.errors import InputError
 from pu_spark.core.storable import storable
@@ -24,6 +26,7 @@ class TrainedModel:
     metrics: list[tuple[str, float, float | None, float | None]]
     warnings: list[str]
     prior: tuple[float | str | None, float | None]
+    context: Recipe | None
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
@@ -40,12 +43,13 @@ class TrainedModel:
             "id": roles.ids,
             "seed": roles.seed,
             "group": roles.groups,
+            "entities": roles.entities,
             "prior": prior,
             "unlabeled_prior": unlabeled_prior,
         }
 
     def column_keys(self) -> dict[str, Any]:
         """The config keys under which a text file gives the model's columns, each of the kind that it learned."""
-        columns = self.encoder.columns
+        columns = [column for column in self.encoder.columns if not is_context(column.name)]
         strings = [column.name for column in columns if column.kind in ("category", "text")]
         return {"features": [column.name for column in columns], "text": strings, "exclude": []}

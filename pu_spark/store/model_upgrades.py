@@ -37,6 +37,7 @@ _CONSTANTS_OF_FORMAT_1: dict[str, Json] = {
     "category_rates": {"prior_positives": 1.0, "steps": 8},
     "design": {"linear_range": 4.0},
     "encoder": {"copies": None, "derived": []},
+    "fit": {"context": None},
     "forest_classifier": {"bag_rate": 0.5},
     "forest_voter": {"number_rates": _NO_NUMBER_RATES},
     "fusion_round": {"neighbour_count": 5},
@@ -44,6 +45,7 @@ _CONSTANTS_OF_FORMAT_1: dict[str, Json] = {
     "random_drops": {"rounds": 11},
     "refitted_forests": {"bag_share": 0.6321205588285577},
     "tree_members": {"number_rates": _NO_NUMBER_RATES},
+    "roles": {"entities": []},
 }
 _CONVENTIONS_OF_FORMAT_1 = {
     "fold hash": [602753, 250503, 234914],

@@ -90,8 +90,8 @@ def test_size_is_judged_by_the_rows_in_memory_and_not_by_the_file(here, monkeypa
     FRAME.to_parquet("small.parquet")
     FRAME.assign(note="x" * 10_000).to_parquet("large.parquet")
     assert os.path.getsize("large.parquet") < 2 * os.path.getsize("small.parquet")
-    assert capacity.reason_against(["small.parquet"]) is None
-    assert "memory" in capacity.reason_against(["large.parquet"])
+    assert capacity.reason_against({"small.parquet": 0}) is None
+    assert "memory" in capacity.reason_against({"large.parquet": 0})
 
 
 @pytest.mark.spark
@@ -99,7 +99,7 @@ def test_auto_takes_a_running_session_and_leaves_sparks_own_types_to_it(spark, h
     FRAME.to_parquet("in.parquet")
     assert choose_engine(load_config(Job("auto").keys)) == "spark"
     spark.sql("SELECT 1 AS id, INTERVAL 1 DAY AS wait").write.parquet(os.path.abspath("intervals"))
-    assert "only Spark reads" in capacity.reason_against(["intervals"])
+    assert "only Spark reads" in capacity.reason_against({"intervals": 0})
 
 
 def test_the_local_engine_refuses_where(here):

@@ -1,6 +1,7 @@
 """Whether local files suit the local engine, judged without reading them whole."""
 
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,27 +17,29 @@ _COPIES = 2.5
 _BYTES_A_ROW = 250
 _BYTES_A_BYTE_OF_TEXT = 8
 _COMPRESSION = 8
+_SHORT_LINE = 20  # bytes; the rows of a text file are not counted
 _ROWS_TO_MEASURE = 1000
 
 
-def reason_against(paths: list[str]) -> str | None:
-    """Why these tables are better left to Spark, or None."""
+def reason_against(paths: Mapping[str, int]) -> str | None:
+    """Why these tables are better left to Spark, or None. Each path has the bytes that context adds to a row."""
     needed = 0.0
-    for path in paths:
-        if (size := _bytes_needed(path)) is None:
+    for path, added in paths.items():
+        if (size := _bytes_needed(path, added)) is None:
             return "an input has types that only Spark reads"
         needed += size
     return "the input may not fit in memory" if needed > _SHARE_OF_MEMORY * _memory() else None
 
 
-def _bytes_needed(path: str) -> float | None:
+def _bytes_needed(path: str, added: int) -> float | None:
     if is_delta(path):
         rows = _delta_rows(path)
     else:
         files = table_files(local_files(path), path)
         if has_text_ending(files[0].path):
             is_packed = files[0].path.lower().endswith((".gz", ".bz2", ".xz", ".zst", ".zip"))
-            return sum(file.size for file in files) * _BYTES_A_BYTE_OF_TEXT * (_COMPRESSION if is_packed else 1)
+            size = sum(file.size for file in files) * (_COMPRESSION if is_packed else 1)
+            return size * (_BYTES_A_BYTE_OF_TEXT + added / _SHORT_LINE)
         footers = local_footers(files)
         has_own_types = any(_has_spark_types(footer.spark_schema or "") for footer in footers)
         rows = None if has_own_types else sum(footer.rows for footer in footers)
@@ -46,7 +49,7 @@ def _bytes_needed(path: str) -> float | None:
     if rows < _ROWS_TO_MEASURE:
         return 0
     head = LocalEngine().open(path, TextOptions(), TextColumns(), lambda _: None, _ROWS_TO_MEASURE).table.to_arrow()
-    return rows * (_COPIES * head.nbytes / max(len(head), 1) + _BYTES_A_ROW)
+    return rows * (_COPIES * head.nbytes / max(len(head), 1) + _BYTES_A_ROW + added)
 
 
 def _has_spark_types(schema_json: str) -> bool:

@@ -1,0 +1,203 @@
+"""The step that adds entity and link context to a labelled table, as columns of numbers."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial, reduce
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pu_spark.context.building import Buckets, build_context, column_names, node_parcels
+from pu_spark.context.hashing import combined, text_hashes, value_hashes
+from pu_spark.context.names import is_context
+from pu_spark.context.neighbours import COUNTS_BUCKET, Nodes
+from pu_spark.context.recipe import Recipe, telling_columns
+from pu_spark.core.batch import Batch
+from pu_spark.core.draws import FOLDS, folds, sampling_bound
+from pu_spark.core.errors import InputError
+from pu_spark.core.journal import Journal
+from pu_spark.core.parcels import Parcel, Parcels
+from pu_spark.data.ids import id_text
+from pu_spark.data.rows import Rows
+from pu_spark.engines.interface import Selection, Warn
+from pu_spark.features.columns import Column
+from pu_spark.job.labelling import LabelledTable
+from pu_spark.job.linking import LinkTable, link_counts, pack_links
+from pu_spark.job.sampling import SampledTable
+from pu_spark.job.trained import TrainedModel
+
+BLOCK_BYTES = 120_000_000  # of a bucket's rows with their context; a worker holds a few times this
+BLOCK_LINKS = 400_000
+_SAMPLE_ROWS = 20_000
+_SAMPLE_CELLS = 5_000_000
+_TOO_LITTLE = 0.5  # of what the model was fitted on
+
+
+@contextmanager
+def add_context(
+    labelled: LabelledTable,
+    links: Sequence[LinkTable],
+    journal: Journal,
+    trained: TrainedModel | None = None,
+    lender: LabelledTable | None = None,
+    is_lazy: bool = False,
+) -> Iterator[LabelledTable]:
+    """The table with its context, which is worked out once and kept until the block ends.
+
+    Args:
+        labelled: Without entities or links, it is handed back as it is.
+        trained: A stored model, whose context is to be built. By default a new recipe is drawn up.
+        lender: Other rows that count as neighbours, and get no context themselves.
+        is_lazy: Keep nothing, so that the table can be used after the block. Each use then builds the context anew.
+    """
+    stored = trained.context if trained else None
+    if trained and links and not (stored and stored.linked_id):
+        journal.warn("The stored model was fitted without `links`, so it does not use them.")
+        links = []
+    if not (stored or links or labelled.roles.entities):
+        yield labelled
+        return
+    with ExitStack() as stack:
+        with journal.stage("context", "Adding context from entities and links"):
+            recipe = stored or _new_recipe(labelled, bool(links))
+            tables = [labelled, *([lender] if lender else [])]
+            if stored:
+                _check_can_build(stored, tables, links)
+            buckets = _buckets(recipe, tables, links)
+            parcels = [_pack_rows(each, recipe, buckets, is_scored=each is labelled) for each in tables]
+            parcels += [pack_links(each, labelled, buckets) for each in links]
+            built = build_context(reduce(lambda some, more: some.union(more), parcels), recipe, buckets)
+            if not is_lazy:
+                built = stack.enter_context(built.cached())
+
+            counts = Counter(rows=sum(each.rows for each in tables), positives=_known_positives(tables))
+            if links or not is_lazy:
+                counts = sum(built.gather(COUNTS_BUCKET), Counter())
+            of_links = link_counts(links, counts, labelled.table.schema.table, journal.warn)
+            if stored:
+                _warn_of_too_little(stored, counts, journal.warn)
+            else:
+                _warn_of_unshared(recipe, counts, journal.warn)
+                recipe = replace(recipe, fitted_on={name: counts[name] for name in ("rows", "positives", "links")})
+
+            names = column_names(recipe)
+            table = labelled.table.with_numbers(labelled.roles, names, built, buckets.rows)
+            columns = [*labelled.selection.columns, *(Column(name, "number") for name in names)]
+        selection = replace(labelled.selection, columns=columns)
+        yield replace(labelled, table=table, selection=selection, context=recipe, link_counts=of_links)
+
+
+def without_context(sampled: SampledTable) -> SampledTable:
+    """The samples with the input's own columns alone, for the leak check.
+
+    Context is as honest as the columns that it is made from, and must not vouch for a leak among them.
+    """
+    if sampled.labelled.context is None:
+        return sampled
+    layout = sampled.sample().features.layout
+    kept = [at for at, (column, _) in enumerate(layout.numbers) if not is_context(column)]
+    layout = replace(layout, numbers=[layout.numbers[at] for at in kept])
+
+    def narrowed(batch: Batch) -> Batch:
+        return replace(batch, features=replace(batch.features, layout=layout, numbers=batch.features.numbers[kept]))
+
+    return replace(sampled, with_verdicts=narrowed(sampled.sample()), without_verdicts=narrowed(sampled.fair_sample()))
+
+
+def _new_recipe(labelled: LabelledTable, has_links: bool) -> Recipe:
+    """The recipe reads no labels: its sample is drawn at one rate from all rows."""
+    roles = labelled.roles
+    if has_links and len(roles.ids) > 1:
+        raise InputError("`links` pairs rows by one id column, and `id` has several. Join them into one first.")
+    columns = [each for each in labelled.selection.columns if each.name not in roles.entities and each.kind != "vector"]
+    rate = min(1.0, min(_SAMPLE_ROWS, _SAMPLE_CELLS / (1 + len(columns))) / labelled.rows)
+    sample = labelled.table.collect(Selection(roles, columns), np.array([[sampling_bound(rate)]]))
+    scales, copy_columns = telling_columns(columns, sample.values)
+    return Recipe(
+        entities=roles.entities,
+        grouped_entity=roles.groups[0] if len(roles.groups) == 1 else None,
+        linked_id=roles.ids[0] if has_links else None,
+        scales=scales,
+        copy_columns=copy_columns if roles.entities else [scale.column for scale in scales],
+        folds=FOLDS if labelled.task == "pu" else 0,
+        fitted_on={},
+    )
+
+
+def _buckets(recipe: Recipe, tables: Sequence[LabelledTable], links: Sequence[LinkTable]) -> Buckets:
+    size = 0
+    for labelled in tables:
+        size += labelled.rows * (8 * len(labelled.selection.columns) + 6 * len(column_names(recipe)) + 100)
+        size += sum(each.total * (8 if column.kind == "vector" else 1) for column, each in labelled.sizes.items())
+    link_rows = sum(each.rows for each in links)
+    return Buckets(int(size) // BLOCK_BYTES + 1, link_rows // BLOCK_LINKS + 1 if links else 0)
+
+
+def _pack_rows(labelled: LabelledTable, recipe: Recipe, buckets: Buckets, is_scored: bool) -> Parcels:
+    schema = labelled.table.schema
+    entities = [schema[name] for name in recipe.entities]
+    # As a category, a float with a fraction would be null.
+    columns = [Column(each.name, "number" if pa.types.is_floating(each.type) else "category") for each in entities]
+    columns += [Column(schema[column.name].name, column.kind) for column in recipe.copy_columns]
+    pack = partial(_node_parcels, recipe=recipe, buckets=buckets, is_scored=is_scored)
+    return labelled.table.parcels(replace(labelled.selection, columns=columns), pack, sum(buckets))
+
+
+def _node_parcels(rows: Rows, recipe: Recipe, buckets: Buckets, is_scored: bool) -> Iterator[Parcel]:
+    """The values of `rows` are the entities and then the copy columns, which begin with the compared numbers."""
+    entities = [text_hashes(_entity_texts(values)) for values in rows.values[: len(recipe.entities)]]
+    others = rows.values[len(recipe.entities) :]
+    ranks = [scale.apply(values) for scale, values in zip(recipe.scales, others, strict=False)]
+    nodes = Nodes(
+        keys=rows.keys,
+        folds=folds(rows.groups, max(recipe.folds, 1)).astype(np.int8),
+        # Verdicts do not count. A case that was found through its neighbour would hand that neighbour its own label.
+        is_known=rows.is_input_positive & bool(recipe.folds),
+        is_scored=np.full(len(rows), is_scored),
+        entities=np.array(entities, np.uint64).reshape(len(entities), len(rows)),
+        fingerprints=combined([*entities, *map(value_hashes, others)], len(rows)),
+        ranks=np.array(ranks, np.int16).reshape(len(ranks), len(rows)),
+    )
+    return node_parcels(nodes, buckets)
+
+
+def _entity_texts(values: pd.Series) -> pa.Array:
+    """Floats are spelled so that 7.0 is the same entity as 7."""
+    if values.dtype == object:
+        return pa.array(values, pa.large_string())
+    numbers = pa.array(values.to_numpy(np.float64), from_pandas=True)
+    return pc.coalesce(id_text(numbers), numbers.cast(pa.large_string()).cast(pa.large_binary()))
+
+
+def _known_positives(tables: Sequence[LabelledTable]) -> int:
+    return sum(int(each.class_rows[1]) for each in tables if each.task == "pu")
+
+
+def _check_can_build(stored: Recipe, tables: Sequence[LabelledTable], links: Sequence[LinkTable]) -> None:
+    if stored.linked_id and not links:
+        raise InputError("The model was fitted with `links`, and needs them to score. Give `links` again.")
+    if stored.folds and not _known_positives(tables):
+        raise InputError(
+            f"The model counts the known positives near each row, and {tables[0].table.schema.table} has none. Score "
+            "the whole table with its labels, or pass that table as `context`."
+        )
+
+
+def _warn_of_too_little(stored: Recipe, counts: Counter[str], warn: Warn) -> None:
+    for name, fitted in stored.fitted_on.items():
+        if counts[name] < _TOO_LITTLE * fitted:
+            warn(
+                f"The context is built from {counts[name]:,} {name}, and the model was fitted with {fitted:,}, so rows "
+                "look more alone than they are. Score the whole table, or pass it as `context`."
+            )
+            return
+
+
+def _warn_of_unshared(recipe: Recipe, counts: Counter[str], warn: Warn) -> None:
+    for entity in recipe.entities:
+        if not counts[f"sharing {entity}"]:
+            warn(f"No two rows share a value of '{entity}', so it links nothing. Is it an entity?")
