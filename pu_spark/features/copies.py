@@ -17,6 +17,7 @@ from pu_spark.core.contracts import Task
 from pu_spark.core.draws import scramble
 from pu_spark.core.jit import kernel
 from pu_spark.core.storable import storable
+from pu_spark.features.columns import KNOWN_NEARBY_PREFIX
 
 _MOST_COPIES = 10  # more rows than this are a common pattern, unless their labels say otherwise
 _CHANCE_SHARE = 0.25  # chance explains a pattern when it predicts this share of the pattern's rows
@@ -106,8 +107,9 @@ def fingerprints(features: Features) -> np.ndarray:
 
 def _columns(features: Features) -> Iterator[np.ndarray]:
     """Each feature as floats, with a hash in place of a text's words."""
-    for numbers in features.numbers:
-        yield np.ascontiguousarray(numbers)
+    for (column, _), numbers in zip(features.layout.numbers, features.numbers, strict=True):
+        if not column.startswith(KNOWN_NEARBY_PREFIX):  # counted by the fold of each copy's id, so they differ
+            yield np.ascontiguousarray(numbers)
     for codes in features.categories:
         yield codes.astype(float)
     for words in features.words:

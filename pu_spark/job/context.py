@@ -13,10 +13,8 @@ import pyarrow.compute as pc
 
 from pu_spark.context.building import Buckets, build_context, column_names, node_parcels
 from pu_spark.context.hashing import combined, text_hashes, value_hashes
-from pu_spark.context.names import is_context
 from pu_spark.context.neighbours import COUNTS_BUCKET, Nodes
 from pu_spark.context.recipe import Recipe, telling_columns
-from pu_spark.core.batch import Batch
 from pu_spark.core.draws import FOLDS, folds, sampling_bound
 from pu_spark.core.errors import InputError
 from pu_spark.core.journal import Journal
@@ -27,7 +25,6 @@ from pu_spark.engines.interface import Selection, Warn
 from pu_spark.features.columns import Column
 from pu_spark.job.labelling import LabelledTable
 from pu_spark.job.linking import LinkTable, link_counts, pack_links
-from pu_spark.job.sampling import SampledTable
 from pu_spark.job.trained import TrainedModel
 
 BLOCK_BYTES = 120_000_000  # of a bucket's rows with their context; a worker holds a few times this
@@ -89,23 +86,6 @@ def add_context(
             columns = [*labelled.selection.columns, *(Column(name, "number") for name in names)]
         selection = replace(labelled.selection, columns=columns)
         yield replace(labelled, table=table, selection=selection, context=recipe, link_counts=of_links)
-
-
-def without_context(sampled: SampledTable) -> SampledTable:
-    """The samples with the input's own columns alone, for the leak check.
-
-    Context is as honest as the columns that it is made from, and must not vouch for a leak among them.
-    """
-    if sampled.labelled.context is None:
-        return sampled
-    layout = sampled.sample().features.layout
-    kept = [at for at, (column, _) in enumerate(layout.numbers) if not is_context(column)]
-    layout = replace(layout, numbers=[layout.numbers[at] for at in kept])
-
-    def narrowed(batch: Batch) -> Batch:
-        return replace(batch, features=replace(batch.features, layout=layout, numbers=batch.features.numbers[kept]))
-
-    return replace(sampled, with_verdicts=narrowed(sampled.sample()), without_verdicts=narrowed(sampled.fair_sample()))
 
 
 def _new_recipe(labelled: LabelledTable, has_links: bool) -> Recipe:

@@ -11,8 +11,8 @@ from pu_spark.core.errors import InputError, listing
 from pu_spark.data.roles import TableSettings
 from pu_spark.engines.interface import Warn
 from pu_spark.job.deriving import with_peers
-from pu_spark.job.context import without_context
 from pu_spark.job.labelling import LabelledTable, check_classes, check_rows
+from pu_spark.job.leak_view import without_context
 from pu_spark.job.sampling import SampledTable
 from pu_spark.job.trained import TrainedModel
 from pu_spark.review.appraisal import Appraisal, chance_finding

@@ -7,6 +7,7 @@ from scipy.sparse import csr_array, hstack
 
 from pu_spark.core.batch import FIRST_LEVEL, UNSEEN, Batch, Features
 from pu_spark.core.storable import storable
+from pu_spark.features.columns import KNOWN_NEARBY_PREFIX
 
 _ONE_HOT_LEVELS = 1_000
 _WORD_COEFFICIENTS = 100_000  # a learner has one for each word and class
@@ -30,6 +31,8 @@ class Design:
         features = sample.features
         layout = features.layout
         centre, median, scale = np.array([_location(values) for values in features.numbers]).reshape(-1, 3).T
+        # Beside an entity's own column, a count of its other positives gives away a row's label. It is scaled to zero.
+        scale[[column.startswith(KNOWN_NEARBY_PREFIX) for column, _ in layout.numbers]] = np.inf
         codes = [FIRST_LEVEL + min(levels.common, _ONE_HOT_LEVELS) for levels in layout.categories]
         most_words = _WORD_COEFFICIENTS // max(int(sample.labels.max()) + 1, 2)
         words = [min(levels.common, most_words) for levels in layout.words]
