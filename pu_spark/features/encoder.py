@@ -14,7 +14,7 @@ from pu_spark.core.batch import FIRST_LEVEL, MISSING, UNSEEN, Batch, Features, L
 from pu_spark.core.contracts import Task
 from pu_spark.core.errors import InputError
 from pu_spark.core.storable import storable
-from pu_spark.features.columns import CONTEXT_PREFIX, Column
+from pu_spark.features.columns import Column
 from pu_spark.features.copies import Copies, is_split_by_thinning
 from pu_spark.features.derived import Derived
 from pu_spark.features.words import Words, word_index
@@ -44,9 +44,7 @@ class Encoder:
         kept = []
         layout = Layout([], [], [])
         for column, series in zip(columns, values, strict=True):
-            # An entity that is useless as a category still gives context, and nobody asked for a context column.
-            is_optional = column.name in entities or column.name.startswith(CONTEXT_PREFIX)
-            tell = (lambda _: None) if is_optional else warn
+            tell = (lambda _: None) if column.name in entities else warn  # an entity still gives context
             if series.isna().all():
                 tell(f"Column '{column.name}' is empty in the sample, so it is not used.")
                 continue

@@ -4,7 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
+from pu_spark.context.names import is_context
+from pu_spark.context.screening import is_telling
 from pu_spark.core.batch import Batch
 from pu_spark.core.contracts import Prior, Result, Source
 from pu_spark.core.draws import sampling_bound
@@ -73,10 +76,11 @@ def draw_sample(
 
     is_new = encoder is None
     if encoder is None:
-        encoder = Encoder.fit(
-            selection.columns, rows.values, 1 / class_rows[rows.labels], journal.warn, labelled.roles.entities
-        )
         values = {column.name: series for column, series in zip(selection.columns, rows.values, strict=True)}
+        columns = [column for column in selection.columns if _is_wanted(column.name, values[column.name], rows)]
+        rarity = 1 / class_rows[rows.labels]
+        chosen = [values[column.name] for column in columns]
+        encoder = Encoder.fit(columns, chosen, rarity, journal.warn, labelled.roles.entities)
         rows = replace(rows, values=[values[column.name] for column in encoder.columns])
     sample = rows.batch(encoder, _weights(rows.labels, class_rows))
     if is_new:
@@ -84,6 +88,11 @@ def draw_sample(
     fair = _without_verdicts(sample, rows, class_rows, class_bounds[0])
     prior = Prior(settings.prior, settings.unlabeled_prior)
     return SampledTable(labelled, encoder, settings.seed, prior, labelled.classes, journal, sample, fair)
+
+
+def _is_wanted(column: str, values: pd.Series, rows: Rows) -> bool:
+    """A context column must earn its place."""
+    return not is_context(column) or is_telling(values.to_numpy(float), rows.labels)
 
 
 def _sampling_rates(labelled: LabelledTable, sample_rows: int | None) -> np.ndarray:

@@ -70,7 +70,8 @@ class SparkParcels(Parcels):
             for frame in frames:
                 yield _packed((0, extract(pickle.loads(each))) for each in frame["packed"])
 
-        return _unpacked(self.within(buckets).mapInPandas(extract_from_each, FIELDS))
+        filled = self.within(buckets).coalesce(buckets)  # an empty partition would start a UDF too
+        return _unpacked(filled.mapInPandas(extract_from_each, FIELDS))
 
     def within(self, buckets: int) -> DataFrame:
         return self.frame.where(F.col("bucket").between(0, buckets - 1))
