@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from benchmarks.datasets import hide, synthetic
 
 LABELS = {"pu": "known", "noise": "kind"}
+ENTITIES = ["card", "device", "address"]  # of the shape `entities`
 _FILE_CELLS = 15_000_000
 
 
@@ -32,6 +33,16 @@ def _text(features: pd.DataFrame, random: np.random.Generator) -> pd.DataFrame:
 
 def _nulls(features: pd.DataFrame, random: np.random.Generator) -> pd.DataFrame:
     return features.mask(random.random(features.shape) < 0.85)
+
+
+def _entities(features: pd.DataFrame, truth: np.ndarray, random: np.random.Generator, rows: int) -> pd.DataFrame:
+    """A card is on three of the table's rows on average, a device on five and an address on ten.
+
+    The positives gather on a few values of each, so that the model keeps their context and has to score with it.
+    """
+    values = np.where(truth, rows // 1000, rows)
+    card, device, address = (random.integers(values // each + 1) for each in (3, 5, 10))
+    return features.assign(card=card, device=np.char.add("device-", device.astype(str)), address=address)
 
 
 _CHANGES: dict[str, Callable[..., pd.DataFrame]] = {"strings": _strings, "text": _text, "nulls": _nulls}
@@ -56,6 +67,7 @@ def table_of(folder: Path, shape: str, rows: int) -> Path:
         )
         kind = np.where(random.random(size) < 0.1, (kind + random.integers(1, classes, size)) % classes, kind)
         features = _CHANGES[shape](features, random) if shape in _CHANGES else features
+        features = _entities(features, truth, random, rows) if shape == "entities" else features
         frame = features.assign(
             id=np.arange(start, start + size), known=known.astype(np.int8), kind=kind.astype(np.int8)
         )

@@ -11,7 +11,7 @@ from deltalake import DeltaTable
 
 from benchmarks.measure import Cost, whole_process
 from benchmarks.speed.matrix import Row, config_for, row
-from benchmarks.speed.shapes import keys_for, table_of
+from benchmarks.speed.shapes import ENTITIES, keys_for, table_of
 from benchmarks.speed.work import SAME_TREES, command, precisions
 from pu_spark.methods import DEFAULT_METHOD, METHODS
 
@@ -135,7 +135,17 @@ def workers(tables: Path, scale: float) -> Iterator[Row]:
     yield row("two workers / one", *costs)
 
 
+def entities(tables: Path, scale: float) -> Iterator[Row]:
+    table = table_of(tables, "entities", int(10_000_000 * scale))
+    costs = []
+    for change in (f"entities={ENTITIES}", f"exclude={[*ENTITIES, 'kind']}"):
+        with tempfile.TemporaryDirectory() as name:
+            costs.append(_job(_cached(table), Path(name), "--set", change)[0])
+    yield row("job with three entities / without them", *costs)
+    yield row("context / Spark SQL windows and joins", **_figures("context_alone", table=table))
+
+
 TARGETS = {
     each.__name__: each
-    for each in (small, engines, pulearn, cleanlab, scoring, nightly, mllib, methods, workers, growth)
+    for each in (small, engines, pulearn, cleanlab, scoring, nightly, entities, mllib, methods, workers, growth)
 }

@@ -149,6 +149,28 @@ def scoring_passes(table: str, methods: dict[str, Any], keys: dict[str, dict], r
         return pd.DataFrame(rounds).min().to_dict()
 
 
+def context_alone(table: str) -> dict[str, float]:
+    """Each side works out every row's context. Ours also keeps it on disk. Both warm up on a few rows."""
+    from benchmarks.speed.shapes import ENTITIES
+    from benchmarks.speed.sql_context import context_by_sql
+    from pu_spark.core.journal import Journal
+    from pu_spark.data.roles import TableSettings
+    from pu_spark.engines.choice import engine_and_table
+    from pu_spark.job.context import add_context
+    from pu_spark.job.labelling import label_rows
+
+    settings = TableSettings(id="id", label="known", exclude="kind", entities=ENTITIES)
+    with _session() as spark:
+        whole = spark.read.parquet(table)
+        for frame in (whole.where("id < 20000"), whole):
+            journal = Journal()
+            labelled = label_rows(engine_and_table(frame)[1], settings, "pu", journal.warn)
+            with add_context(labelled, [], journal) as labelled:
+                numbers = labelled.context.compared
+            peer, _ = timed(_evaluate, context_by_sql(frame, ENTITIES, numbers))
+        return {"ours": journal.stage_seconds["context"], "peer": peer}
+
+
 def command(name: str, **arguments: Any) -> list[str]:
     plain = json.dumps(arguments, default=lambda value: str(Path(value).absolute()))
     return [sys.executable, "-m", "benchmarks.speed.work", name, plain]
