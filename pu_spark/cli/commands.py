@@ -76,6 +76,7 @@ def check(
     force: Force = False,
 ) -> None:
     """Validate the config, the input and the environment. Writes nothing."""
+    from pu_spark.context.names import is_context
     from pu_spark.data.config import load_config
     from pu_spark.job.night import Options
     from pu_spark.job.run import check_job
@@ -89,7 +90,8 @@ def check(
         f"{config} is ready to run {night.method_name} with the {night.engine.name} engine on {labelled.rows:,} rows: "
         f"{classes}."
     )
-    terminal.print_table(["column", "read as"], [(column.name, column.kind) for column in sampled.encoder.columns])
+    inputs = [(column.name, column.kind) for column in sampled.encoder.columns if not is_context(column.name)]
+    terminal.print_table(["column", "read as"], inputs)
     if derived := Wording(sampled.encoder).derived():
         terminal.print_table(["derived column", "what it holds"], derived)
 

@@ -51,7 +51,7 @@ def link_parcels(ends: np.ndarray, buckets: Buckets) -> Iterator[Parcel]:
 def build_context(parcels: Parcels, recipe: Recipe, buckets: Buckets) -> Parcels:
     """From the parcels of nodes and links: `Numbers` in each bucket of rows, and Counters in COUNTS_BUCKET."""
     started = parcels.regroup(partial(_start_block, recipe=recipe, buckets=buckets))
-    return finish_rounds(started, links.ROUNDS if recipe.linked_id else entities.ROUNDS, sum(buckets))
+    return finish_rounds(started, links.LAST_STEP if recipe.linked_id else entities.LAST_STEP, sum(buckets))
 
 
 def _start_block(bucket: int, contents: list[Any], recipe: Recipe, buckets: Buckets) -> Iterator[Parcel]:

@@ -15,7 +15,7 @@ from pu_spark.context.recipe import RANKS_A_PERCENTILE, Recipe
 from pu_spark.context.shared_sums import FIRST, Offer, Offers, Totals, Values
 from pu_spark.core.draws import scramble
 
-ROUNDS = 2
+LAST_STEP = 2
 
 
 def column_names(recipe: Recipe) -> Iterator[str]:
@@ -62,8 +62,8 @@ def _one_step_columns(recipe: Recipe, nodes: Nodes, totals: Totals) -> Values:
         columns[column_name("size", entity)] = np.where(has_value, others, np.nan).astype(np.float32)
         # A record that was loaded twice must not vouch for itself.
         counted = {part: (shared[part] - totals["copies"][part]) * has_value for part in ("rows", "known")}
-        columns[column_name("known_count", entity)] = nodes.known_count(counted)
-        columns[column_name("known_share", entity)] = nodes.known_share(counted)
+        columns[column_name("known_count", entity)] = nodes.known_count(counted, recipe.kept_bits)
+        columns[column_name("known_share", entity)] = nodes.known_share(counted, recipe.kept_bits)
     return columns
 
 
@@ -96,5 +96,5 @@ def _remaining_columns(recipe: Recipe, nodes: Nodes, totals: Totals) -> Values:
         for number, mean, own in zip(recipe.compared, means, nodes.ranks / RANKS_A_PERCENTILE, strict=True):
             columns[column_name("mean", entity, number)] = mean.astype(np.float16)
             columns[column_name("distance", entity, number)] = (own - mean).astype(np.float16)
-        columns[column_name("known_share_2", entity)] = nodes.known_share(shared) * has_value
+        columns[column_name("known_share_2", entity)] = nodes.known_share(shared, recipe.kept_bits) * has_value
     return columns

@@ -16,7 +16,7 @@ from pu_spark.context.recipe import RANKS_A_PERCENTILE, Recipe
 from pu_spark.context.shared_sums import FIRST, Offer, Offers, Totals, Values
 from pu_spark.core.parcels import Parcel
 
-ROUNDS = 3
+LAST_STEP = 3
 _TOPIC = "node"
 
 
@@ -52,8 +52,8 @@ def _one_step_columns(recipe: Recipe, nodes: Nodes, linked: Values) -> Values:
     links = linked["rows"].sum(axis=0)
     columns = {
         column_name("link_count", key): links,
-        column_name("known_link_count", key): nodes.known_count(linked),
-        column_name("known_link_share", key): nodes.known_share(linked),
+        column_name("known_link_count", key): nodes.known_count(linked, recipe.kept_bits),
+        column_name("known_link_share", key): nodes.known_share(linked, recipe.kept_bits),
     }
     means = mean_percentiles(linked["ranks"], links)
     for number, mean, own in zip(recipe.compared, means, nodes.ranks / RANKS_A_PERCENTILE, strict=True):
@@ -69,7 +69,7 @@ def _two_step_columns(recipe: Recipe, nodes: Nodes, reached: Values, earlier: Va
     paths = reached["rows"].sum(axis=0) - links
     columns = {
         column_name("link_count_2", key): (paths / np.where(links > 0, links, np.nan)).astype(np.float32),
-        column_name("known_link_share_2", key): nodes.known_share(reached),
+        column_name("known_link_share_2", key): nodes.known_share(reached, recipe.kept_bits),
     }
     means = mean_percentiles(reached["ranks"] - links * nodes.ranks, paths)
     for number, mean in zip(recipe.compared, means, strict=True):
@@ -91,7 +91,7 @@ class LinkBlock:
             self.ends = self.ends[:, np.lexsort(self.ends)]
             self._keep(_differs_from_previous(self.ends), "repeated_links")
             return {_TOPIC: Offer(self.ends.ravel(), _nothing(self.recipe, self.ends.size))}
-        if number == ROUNDS or not self.ends.size:
+        if number == LAST_STEP or not self.ends.size:
             return {}
         learned = {name: each for name, each in totals[_TOPIC].items() if name != FIRST}
         at_ends = {name: each.reshape(len(each), *self.ends.shape) for name, each in learned.items()}

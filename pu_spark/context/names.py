@@ -73,17 +73,41 @@ def title(column: str) -> str:
     return _WORDINGS[kind].title.format(key=key, other=other)
 
 
+def origin(column: str) -> str:
+    """What a context column is worked out from, in words."""
+    kind, key, _ = _parts(column)
+    source = "`links`" if "link" in kind else f"the entity {key}"
+    return f"from {source}, and the labels of the other folds" if kind.startswith("known_") else f"from {source}"
+
+
+def subject(column: str) -> tuple[str, str]:
+    """The input column that a context column is about, and its entity column or, for links, the id."""
+    kind, key, other = _parts(column)
+    return other if _WORDINGS[kind].unit == "distance" else key, key
+
+
+def count_behind(column: str) -> str:
+    """For an entity column or a share of known positives, the count that says the same more plainly.
+
+    Any other column gets a name that no model has.
+    """
+    if not is_context(column):
+        return column_name("known_count", column)
+    kind, key, _ = _parts(column)
+    return column_name(kind.replace("share", "count"), key) if kind.endswith("_share") else ""
+
+
 def explain(column: str, value: float) -> tuple[str, str]:
     """The input column that a context column is about, and a rounded sentence on this value of it."""
     kind, key, other = _parts(column)
     wording = _WORDINGS[kind]
-    about = other if wording.unit == "distance" else key
+    about, _ = subject(column)
     if np.isnan(value):
         if "link" in kind:
-            return key, "has no rows two links away" if kind.endswith("_2") else "has no links"
-        return key, f"has no {key}" if kind in ("size", "spread") else f"shares {key} with no other row"
+            return about, "has no rows two links away" if kind.endswith("_2") else "has no links"
+        return about, f"has no {key}" if kind in ("size", "spread") else f"shares {key} with no other row"
     if value == 0 and kind.startswith("known_"):
-        return key, f"{title(column)}: none counted"
+        return about, f"{title(column)}: none counted"
     return about, wording.sentence.format(key=key, other=other, value=_spelled(float(value), wording.unit))
 
 
@@ -100,4 +124,4 @@ def _spelled(value: float, unit: str) -> str:
 
 def _counted(value: float, noun: str) -> str:
     count = round(value)
-    return f"{count or 'no':{',' if count else ''}} {noun}{'' if count == 1 else 's'}"
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

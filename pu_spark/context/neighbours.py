@@ -11,7 +11,6 @@ from pu_spark.context.shared_sums import Values
 
 NO_VALUE = np.uint64(0)  # the hash of a null or blank entity, which links nothing
 COUNTS_BUCKET = -1  # where each block leaves a Counter of what it saw
-_KEPT_BITS = 3
 
 
 @dataclass(frozen=True)
@@ -49,19 +48,19 @@ class Nodes:
         """The sum of [fold, row] counts over every fold but the row's own."""
         return counts.sum(axis=0) - counts[self.folds, np.arange(len(self))]
 
-    def known_count(self, totals: Values) -> np.ndarray:
-        return _coarse(self.in_other_folds(totals["known"])).astype(np.float32)
+    def known_count(self, totals: Values, bits: int) -> np.ndarray:
+        return _coarse(self.in_other_folds(totals["known"]), bits).astype(np.float32)
 
-    def known_share(self, totals: Values) -> np.ndarray:
+    def known_share(self, totals: Values, bits: int) -> np.ndarray:
         """The row itself is among the rows, as not known, which pulls a share of very few toward zero."""
         share = self.in_other_folds(totals["known"]) / (self.in_other_folds(totals["rows"]) + 1)
-        return _coarse(share).astype(np.float16)
+        return _coarse(share, bits).astype(np.float16)
 
 
-def _coarse(values: np.ndarray) -> np.ndarray:
+def _coarse(values: np.ndarray, bits: int) -> np.ndarray:
     """Rounded down to a few binary digits. In a large entity, finer ones only tell which fold holds its positives."""
     fractions, exponents = np.frexp(values)
-    return np.ldexp(np.floor(fractions * 2**_KEPT_BITS), exponents - _KEPT_BITS)
+    return np.ldexp(np.floor(fractions * 2**bits), exponents - bits)
 
 
 def mean_percentiles(rank_sums: np.ndarray, rows: np.ndarray) -> np.ndarray:

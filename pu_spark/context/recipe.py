@@ -10,7 +10,7 @@ from pu_spark.core.storable import storable
 from pu_spark.features.columns import Column
 
 RANKS_A_PERCENTILE = 100  # numbers are compared as whole ranks, whose sums are exact and ignore outliers
-_MIDDLE_RANK = 50 * RANKS_A_PERCENTILE
+KEPT_BITS = 3
 _NUMBERS = 4
 _COPY_COLUMNS = 8
 _QUANTILES = 256
@@ -30,12 +30,12 @@ class RankScale:
         ordered = np.sort(numbers[np.isfinite(numbers)])
         values = np.unique(ordered[np.linspace(0, len(ordered) - 1, _QUANTILES).astype(np.intp)])
         ends = np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right")
-        return cls(column, values, ends / len(ordered) * _MIDDLE_RANK)
+        return cls(column, values, ends / len(ordered) * 50 * RANKS_A_PERCENTILE)
 
     def apply(self, numbers: pd.Series) -> np.ndarray:
         """A missing number gets the middle rank."""
         ranks = np.interp(_floats(numbers), self.values, self.ranks)
-        return np.where(np.isfinite(ranks), np.round(ranks), _MIDDLE_RANK).astype(np.int16)
+        return np.where(np.isfinite(ranks), np.round(ranks), 50 * RANKS_A_PERCENTILE).astype(np.int16)
 
 
 @storable("context_recipe")
@@ -46,6 +46,7 @@ class Recipe:
     scales: list[RankScale]  # of the numbers by which a row is compared with its neighbours
     copy_columns: list[Column]  # rows that agree on these and on every entity are copies; numbers first
     folds: int  # 0 where no labels are counted
+    kept_bits: int  # the binary digits that a count or share of known positives keeps
     fitted_on: dict[str, int]  # how many rows, positives and links
 
     @property

@@ -1,5 +1,6 @@
 """Which columns of a table are ids, labels and features."""
 
+import dataclasses
 import re
 from collections.abc import Collection
 from typing import Annotated, Any, Literal, Self
@@ -60,7 +61,7 @@ class Roles:
     positive_label: str | None
     groups: list[str]
     seed: int
-    entities: list[str]  # these are features too, as categories
+    entities: list[str] = dataclasses.field(default_factory=list)  # these are features too, as categories
 
     @classmethod
     def of(cls, settings: TableSettings, schema: Schema) -> Self:

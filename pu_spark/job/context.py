@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from pu_spark.context.building import Buckets, build_context, column_names, node_parcels
 from pu_spark.context.hashing import combined, text_hashes, value_hashes
 from pu_spark.context.neighbours import COUNTS_BUCKET, Nodes
-from pu_spark.context.recipe import Recipe, telling_columns
+from pu_spark.context.recipe import KEPT_BITS, Recipe, telling_columns
 from pu_spark.core.draws import FOLDS, folds, sampling_bound
 from pu_spark.core.errors import InputError
 from pu_spark.core.journal import Journal
@@ -104,6 +104,7 @@ def _new_recipe(labelled: LabelledTable, has_links: bool) -> Recipe:
         scales=scales,
         copy_columns=copy_columns if roles.entities else [scale.column for scale in scales],
         folds=FOLDS if labelled.task == "pu" else 0,
+        kept_bits=KEPT_BITS,
         fitted_on={},
     )
 

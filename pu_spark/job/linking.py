@@ -77,7 +77,7 @@ def pack_links(links: LinkTable, labelled: LabelledTable, buckets: Buckets) -> P
     types = [id_type if is_string(table.schema[name].type) else pa.string() for name in links.ends]
     is_binary = [table.schema[name].type == pa.binary() for name in links.ends]
     selection = Selection(
-        Roles(links.ends[:1], None, None, [], seed, []), [Column(name, "category") for name in links.ends]
+        Roles(links.ends[:1], None, None, [], seed), [Column(name, "category") for name in links.ends]
     )
     pack = partial(_pack, types=types, is_binary=is_binary, origin=table.schema.table, seed=seed, buckets=buckets)
     return table.parcels(selection, pack, sum(buckets))

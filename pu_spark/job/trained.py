@@ -26,7 +26,7 @@ class TrainedModel:
     metrics: list[tuple[str, float, float | None, float | None]]
     warnings: list[str]
     prior: tuple[float | str | None, float | None]
-    context: Recipe | None
+    context: Recipe | None = None
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:

@@ -1,11 +1,13 @@
 """A fitted model, looked at on a small sample: what it rests on, and how tonight differs from the last run."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from pu_spark.context.names import is_context, title
 from pu_spark.core.batch import Batch
 from pu_spark.core.contracts import Metric, Model
 from pu_spark.core.draws import uniform
@@ -37,6 +39,13 @@ def chance_finding(metrics: Sequence[Metric]) -> str:
         return ""
     _, auc, lower, upper = next(metric for metric in metrics if metric.metric == "auc")
     return f"The model is no better than chance: its held-out AUC is {auc:.2f} ({lower:.2f} to {upper:.2f})."
+
+
+def _titled(batch: Batch) -> Batch:
+    """The same rows, with context columns under the titles that users see."""
+    layout = batch.features.layout
+    layout = replace(layout, numbers=[(title(column), part) for column, part in layout.numbers])
+    return replace(batch, features=replace(batch.features, layout=layout))
 
 
 class Appraisal:
@@ -83,7 +92,7 @@ class Appraisal:
             return []
         output, scale = ("percentile", 100) if self._is_pu else ("label_confidence", 1)
         swapper = Swapper(lambda batch: self.model.score(batch)[output] / scale, self.columns, donors.features)
-        return [Metric(f"importance:{column}", fall) for column, fall in swapper.mean_falls(rows).items()]
+        return [Metric(f"importance:{title(column)}", fall) for column, fall in swapper.mean_falls(rows).items()]
 
     def reasons(self, rows: Batch, subjects: Sequence[Subject] = ()) -> list[Reasons]:
         """For each row, up to three columns and how much score each adds over a typical value.
@@ -102,8 +111,8 @@ class Appraisal:
         """What the report draws, and what the next run compares itself with."""
         inputs = without_derived(self.sample)
         profile: Profile = {
-            "columns": source_columns(inputs.features.layout),
-            "outlines": drift.column_histograms(inputs),
+            "columns": [column for column in source_columns(inputs.features.layout) if not is_context(column)],
+            "outlines": drift.column_histograms(_titled(inputs)),
             "score_outline": self._score_histogram(),
             "reviewed_rows": 0,
         }
@@ -121,7 +130,7 @@ class Appraisal:
 
     def drift_from(self, earlier: Profile, same_method: bool, warn: Callable[[str], None]) -> list[Metric]:
         """The drift of each input column and, if the method and so its scale are the same, of the score."""
-        moved = drift.column_drift(earlier["outlines"], without_derived(self.sample))
+        moved = drift.column_drift(earlier["outlines"], _titled(without_derived(self.sample)))
         metrics = [Metric(f"drift:{column}", index) for column, index in moved.items()]
         if large := sorted((name for name in moved if moved[name] > drift.LARGE_DRIFT), key=lambda name: -moved[name]):
             warn(f"The values of {listing(large)} have drifted since the last run (PSI {moved[large[0]]:.2f}).")

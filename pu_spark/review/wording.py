@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pu_spark.context import names
 from pu_spark.context.peers import PeerComparison
 from pu_spark.core.batch import Batch
 from pu_spark.features.encoder import Encoder
@@ -36,22 +37,32 @@ class Wording:
         """What `column` says of each row. A new kind of column gets its own sentence by a branch here."""
         if peer := self._peers.get(column):
             return self._of_peers(peer, rows, shown)
-        return [self._of_input(column, value) for value in shown[column]]
+        if names.is_context(column):
+            statements = self._of_context(column, rows, shown)
+        else:
+            statements = [self._of_input(column, value) for value in shown[column]]
+        if (count := names.count_behind(column)) in self._kinds:
+            counted = zip(self._values(count, rows), self._of_context(count, rows, shown), statements, strict=True)
+            return [plainer if cases else own for cases, plainer, own in counted]
+        return statements
 
     def subject(self, column: str) -> Subject:
         """What `column` is about. A row never gets two reasons whose subjects overlap."""
         if peer := self._peers.get(column):
             return Subject(frozenset(peer.number_columns(self._layout)), peer.category_column(self._layout))
+        if names.is_context(column):
+            about, key = names.subject(column)
+            return Subject(frozenset([about]), None if key == about else key)
         return Subject(frozenset([column]))
 
     def input_columns(self, columns: Iterable[str]) -> list[str]:
         """The input columns whose values the statements of `columns` need."""
         needed = {name for subject in map(self.subject, columns) for name in (*subject.columns, subject.within)}
-        return [name for name in self._kinds if name in needed]
+        return sorted(name for name in needed if name is not None)
 
     def derived(self) -> list[tuple[str, str]]:
         """Each derived column's name, and what it holds."""
-        described = []
+        described = [(names.title(name), names.origin(name)) for name in self._kinds if names.is_context(name)]
         for name, peer in self._peers.items():
             quantity = " divided by ".join(peer.number_columns(self._layout))
             category = peer.category_column(self._layout)
@@ -67,6 +78,13 @@ class Wording:
         elif value and self._kinds[column] == "timestamp":
             text = value.partition(".")[0]
         return Statement(column, value, value_text(column, text))
+
+    def _values(self, column: str, rows: Batch) -> np.ndarray:
+        return rows.features.numbers[self._layout.numbers.index((column, ""))]
+
+    def _of_context(self, column: str, rows: Batch, shown: Shown) -> list[Statement]:
+        explained = [names.explain(column, value) for value in self._values(column, rows)]
+        return [Statement(about, shown[about][row], text) for row, (about, text) in enumerate(explained)]
 
     def _of_peers(self, peer: PeerComparison, rows: Batch, shown: Shown) -> list[Statement]:
         columns, category = peer.number_columns(self._layout), peer.category_column(self._layout)

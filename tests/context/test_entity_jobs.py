@@ -77,12 +77,14 @@ def test_copies_are_held_out_together_though_their_counts_of_positives_differ():
 
 def test_context_neither_trips_the_leak_check_nor_hides_a_leak(model):
     assert not [warning for warning in model.warnings if "links are used" not in warning]
-    blocked = np.random.default_rng(0).random(len(FRAME)) < np.where(FRAME.known, 0.95, 0.01)
-    risky = FRAME.assign(blocked=blocked * FRAME.amount, risk=TRUTH * 2 + np.random.default_rng(1).normal(size=3000))
+    frame, _, truth = rings(10_000)
+    random = np.random.default_rng(1)
+    blocked = random.random(len(frame)) < np.where(frame.known, 0.95, 0.01)
+    risky = frame.assign(blocked=blocked * random.integers(1, 4, len(frame)), risk=random.normal(2 * truth))
     with pytest.raises(InputError, match="List 'blocked' under `exclude`"):
         pu.fit(risky, QUICK, **KEYS)
     with pytest.raises(InputError, match="List 'card' under `exclude`"):
-        pu.fit(risky.assign(card=FRAME.card.where(blocked)), QUICK, exclude="blocked", **KEYS)
+        pu.fit(risky.assign(card=frame.card.where(blocked)), QUICK, exclude="blocked", **KEYS)
 
 
 def test_a_saved_model_reproduces_its_scores(model, tmp_path):
@@ -102,7 +104,7 @@ def test_a_few_rows_score_as_in_the_whole_table_given_its_context(model, holds_t
 
 
 def test_a_model_never_scores_silently_from_too_little(model, caplog):
-    with pytest.raises(InputError, match="has none. Score the whole table"):
+    with pytest.raises(InputError, match="Score the whole table with its labels"):
         model.score(FRAME.drop(columns="known"))
     model.score(FRAME.head(500))
     assert "built from 500 rows, and the model was fitted with 3,000" in caplog.text

@@ -19,7 +19,7 @@ from tests.formats.write_models import FITTED, SAMPLES, format_of, results
 HERE = Path(__file__).parent
 MODELS = sorted(HERE.glob("models-*/*.model"))
 UNGUARDED_FILTERS = [path for path in MODELS if SAMPLES[path.stem][0].get("guard") is False]
-NEW_IN_TODAYS_FORMAT = {"copies", "lookup"}  # tags that no released model holds
+NEW_IN_TODAYS_FORMAT = {"context_recipe", "rank_scale", "copies", "lookup"}  # tags that no released model holds
 
 
 def sample_name(path):
@@ -111,6 +111,7 @@ NUMERICAL_PACKAGES = ("core", "features", "forest", "learners", "estimates", "me
 # These are not tunable: the format defines them (see `model_format.conventions`), or the width of a machine word.
 FIXED = {"FEATURE", "BIN", "LEFT", "RIGHT", "MISSING", "UNSEEN", "FIRST_LEVEL", "MAX_CLASSES", "PASS_CODES"}
 FIXED |= {"_GAP", "_LETTER", "_UNSPACED", "_CODE_POINTS"}
+FIXED |= {"RANKS_A_PERCENTILE", "LAST_STEP", "COUNTS_BUCKET", "_FNV_START", "_FNV_PRIME", "_SPACE"}
 
 
 def tunable_constants():

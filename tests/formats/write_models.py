@@ -39,6 +39,7 @@ SAMPLES = {
     "scikit_learn": ({"name": "pu_bagging", "trees": 10, "learner": "LogisticRegression"}, PU | WIDE),
     "no_prior": ({"name": "pu_bagging", "trees": 20, "threshold": {"budget": 30}}, {"label": "known"} | NARROW),
     "peers": ({"name": "pu_bagging", "trees": 20}, PU | {"features": ["item", "units", "charge"]}),
+    "entities": ({"name": "pu_bagging", "trees": 20}, PU | NARROW | {"entities": ["shop", "household"]}),
     "naive": ({"name": "naive"}, PU | WIDE),
     "elkan_noto": ({"name": "elkan_noto", "learner": "logistic"}, PU | NARROW),
     "rebalanced": ({"name": "rebalanced", "learner": "naive_bayes"}, PU | NARROW),
