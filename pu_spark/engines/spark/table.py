@@ -209,7 +209,8 @@ class SparkTable(Table):
 
     def query(self, statement: str, columns: Mapping[str, str]) -> pa.Table:
         rows = self.select(*(self.column(name).alias(key) for key, name in columns.items()))
-        return self.frame.sparkSession.sql(statement, rows=rows).toArrow()
+        # Spark makes a view of the rows and drops it, and with it the cache of any frame that equals the view.
+        return self.frame.sparkSession.sql(statement, rows=rows.where("true")).toArrow()
 
     def _with_plain_arrays(self) -> DataFrame:
         return self.select(*(columns.as_array(*self._typed(name)) for name in self.schema.names))
