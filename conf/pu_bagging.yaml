@@ -7,6 +7,7 @@ output: out/pu_bagging                 # a folder or URI, or a catalog schema
 # The rest is optional.
 method: {name: pu_bagging, trees: 300}
 exclude: [last_message]                # features are all other columns, unless `features` lists them
-prior: 0.03                            # all positives as a share of all rows; fills `probability`
+prior: 0.04                            # all positives as a share of all rows; fills `probability`
+entities: [device_id]                  # rows that share a value are judged together
 # where: "snapshot_date = :run_date"
 # group: customer_id                   # rows that must be held out together

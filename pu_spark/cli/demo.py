@@ -33,6 +33,7 @@ def write_demo(folder: Path, accounts: pd.DataFrame) -> Path:
         "id": "account_id",
         "label": "confirmed_fraud",
         "text": ["last_message"],
+        "entities": ["device_id"],
         "output": str(folder / "out"),
     }
     config.write_text(_MARK + yaml.safe_dump(keys, sort_keys=False))

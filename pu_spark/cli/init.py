@@ -1,4 +1,4 @@
-"""Guesses a config from a table's first rows."""
+"""Writes a commented config, guessed from a table's first rows."""
 
 import json
 import re
@@ -7,19 +7,27 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from pu_spark.core.errors import InputError, did_you_mean
+from pu_spark.cli.guesses import (
+    ColumnFacts,
+    entity_candidates,
+    id_candidates,
+    label_candidates,
+    leaking_columns,
+    likeliest_group,
+)
+from pu_spark.core.errors import InputError, did_you_mean, listing
 from pu_spark.core.journal import log
 from pu_spark.data.config_file import mapping_at, read_keys, spark_settings
-from pu_spark.data.labels import looks_like_pu_labels
+from pu_spark.data.roles import as_names
 from pu_spark.data.schema import kind_of
 from pu_spark.data.text import TextColumns, TextOptions
+from pu_spark.data.text.options import is_among
 from pu_spark.engines.choice import is_local_path, started
 
 _ROWS = 200_000
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|uuid|no|nbr|number)$)|[a-z](I[Dd]|Number)$")
-_LABEL_NAME = re.compile(r"(?i)label|target|fraud|confirm|positive|^(y|s|class)$")
+
+Guesses = dict[str, tuple[Any, str]]  # each key's value, and a comment on it
 
 
 def _first_rows(location: str, keys: dict[str, Any]) -> pa.Table:
@@ -29,69 +37,75 @@ def _first_rows(location: str, keys: dict[str, Any]) -> pa.Table:
         return engine.open(location, options, TextColumns(features=()), log.warning, _ROWS).table.to_arrow()
 
 
-class _Column:
-    def __init__(self, name: str, values: pa.ChunkedArray) -> None:
-        self.name = name
-        self.kind = kind_of(values.type)
-        is_plain = self.kind in ("number", "category") and not pa.types.is_null(values.type)
-        distinct = pc.unique(values).drop_null() if is_plain else pa.array([], pa.string())
-        self.values = distinct[:100].cast(pa.string()).to_pylist()
-        has_fractions = pa.types.is_floating(values.type) and any("." in value for value in self.values)
-        self.is_unique = len(distinct) == len(values) and not has_fractions
-        self.is_binary = len(distinct) == 2 or (len(distinct) == 1 and values.null_count > 0)
-        self.could_be_label = is_plain and len(distinct) <= 2 and looks_like_pu_labels(self.values)
-        self.rarest = (
-            min(pc.value_counts(values).to_pylist(), key=lambda pair: pair["counts"]) if self.is_binary else {}
-        )
-        words = [len(re.findall(r"[\u0e00-\u9fff]|\w+", value)) for value in self.values]
-        self.is_text = self.kind == "category" and len(distinct) > 5 and sum(words) > 3.5 * len(words)
-
-
 def _line(key: str, value: Any, comment: str, active: bool = True) -> str:
     """JSON is YAML, and quotes whatever a name holds."""
     line = f"{'' if active else '# '}{key}: {json.dumps(value, ensure_ascii=False)}"
     return f"{line:<44}  # {comment}" if comment else line
 
 
-def _others(columns: list[_Column]) -> str:
+def _others(columns: list[ColumnFacts]) -> str:
     names = ", ".join(json.dumps(column.name, ensure_ascii=False) for column in columns[1:4])
     return f"; or {names}" if names else ""
 
 
-def config_text(location: str, rows: pa.Table, keys: dict[str, Any]) -> str:
-    """`keys` are what the user has already settled."""
-    columns = [_Column(name, rows[at]) for at, name in enumerate(rows.column_names)]
-    names = [column.name for column in columns]
-    for name in (keys.get("id"), keys.get("label")):
-        if isinstance(name, str) and name.casefold() not in map(str.casefold, names):
-            raise InputError(f"Column '{name}' is not in {location}. {did_you_mean(name, names)}")
-    ids = sorted((c for c in columns if c.is_unique and not c.is_text), key=lambda c: not _ID_NAME.search(c.name))
-    labels = [c for c in columns if (c.could_be_label or c.is_binary) and _LABEL_NAME.search(c.name)]
-    labels = labels or [c for c in columns if c.could_be_label and c.is_binary]
-    labels.sort(key=lambda column: (not column.could_be_label, column.rarest.get("counts", 0)))
-    guesses: dict[str, tuple[Any, str]] = {
+def _main_keys(location: str, columns: list[ColumnFacts], settled: dict[str, Any]) -> Guesses:
+    """The four keys that every job needs."""
+    guesses: Guesses = {
         "input": (location, ""),
         "id": (None, "FILL IN: no column is unique. Name several that are unique together"),
         "label": (None, "FILL IN: the column that marks known positives, or give `positives`, a file of ids"),
     }
-    if ids:
+    if ids := id_candidates(columns):
         guesses["id"] = ids[0].name, "unique and never null" + _others(ids)
-    if labels:
+    if labels := label_candidates(columns):
         guesses["label"] = labels[0].name, "marks the known positives; all other rows are unlabeled" + _others(labels)
-        if not labels[0].could_be_label and "label" not in keys:
+        if not labels[0].holds_pu_labels and "label" not in settled:
             guesses["positive_label"] = str(labels[0].rarest["values"]), "the rarer of its two values"
     stem = re.sub(r"\W+", "_", location.rstrip("/").rpartition("/")[2].partition(".")[0]) or "job"
-    guesses["output"] = f"out/{stem}", "a folder, a URI or a catalog schema"
-    taken = {keys.get(key, guesses[key][0]) for key in ("id", "label") if not isinstance(keys.get(key), list)}
-    features = [column for column in columns if column.name not in taken]
+    return guesses | {"output": (f"out/{stem}", "a folder, a URI or a catalog schema")}
+
+
+def _column_keys(columns: list[ColumnFacts], keys: dict[str, Any]) -> Guesses:
+    """How to read the columns other than the id and the label, which `keys` give."""
+    label = next((column for column in columns if is_among(column.name, as_names(keys["label"]))), None)
+    taken = [name for key in ("id", "label", "exclude") for name in as_names(keys.get(key))]
+    features = [column for column in columns if not is_among(column.name, taken)]
+    guesses: Guesses = {}
     if text := [column.name for column in features if column.is_text]:
         guesses["text"] = text, "split into words"
-    if unusable := [c.name for c in features if c.kind is None or (c in ids and _ID_NAME.search(c.name))]:
+    if entities := entity_candidates(features):
+        guesses["entities"] = [column.name for column in entities], "rows that share a value are judged together"
+    if label and (group := likeliest_group(entities, label, keys.get("positive_label"))):
+        guesses["group"] = group.name, "its rows are confirmed together, so they are held out together"
+    unusable = [column.name for column in features if kind_of(column.values.type) is None]
+    unusable += [column.name for column in features if column.is_other_id]
+    if unusable:
         guesses["exclude"] = unusable, "other ids, and types that cannot be features"
-    guesses |= {key: (value, "") for key, value in keys.items()}
+    return guesses
+
+
+def _values(guesses: Guesses) -> dict[str, Any]:
+    return {key: value for key, (value, _) in guesses.items()}
+
+
+def config_text(location: str, rows: pa.Table, settled: dict[str, Any]) -> str:
+    """A commented config for a table that begins with these rows. `settled` are the keys that the user gave."""
+    names = rows.column_names
+    for name in (*as_names(settled.get("id")), *as_names(settled.get("label"))):
+        if not is_among(name, names):
+            raise InputError(f"Column '{name}' is not in {location}. {did_you_mean(name, names)}")
+    columns = [ColumnFacts.of(name, values) for name, values in zip(names, rows.columns, strict=True)]
+    given: Guesses = {key: (value, "") for key, value in settled.items()}
+    guesses = _main_keys(location, columns, settled) | given
+    guesses |= _column_keys(columns, _values(guesses)) | given
+    if "method" not in settled and (leaks := leaking_columns(rows, _values(guesses))):
+        excluded = as_names(_values(guesses).get("exclude"))
+        guesses["exclude"] = [*excluded, *leaks], f"the leak check would stop at {listing(leaks)}"
     optional = {
         "method": ("pu_bagging", "or label_noise, to find wrong labels; `pu-spark methods` lists all"),
         "exclude": (["blocked"], "any column that is set after a case is confirmed"),
+        "entities": (["device_id"], "columns whose shared values tie rows together"),
+        "links": ("transfers.parquet", "pairs of row ids"),
         "group": ("customer_id", "rows that are held out together, and listed once"),
         "where": ("snapshot_date = :run_date", "for a table that holds many nights"),
         "review": ({"top": 100, "audit": 300}, "the size of the review queue"),

@@ -18,12 +18,13 @@ from pu_spark.features.encoder import Encoder
 MAX_ENTITIES = 10  # every pair of them is counted
 
 
-def _as_names(value: Any) -> Any:
+def as_names(value: Any) -> Any:
+    """A key that takes one column or several, as a list."""
     names = value if isinstance(value, list | tuple | set) else [] if value is None else [value]
     return [str(name) if isinstance(name, int) else name for name in names]
 
 
-Names = Annotated[list[str], BeforeValidator(_as_names)]
+Names = Annotated[list[str], BeforeValidator(as_names)]
 
 
 class TableSettings(Settings):

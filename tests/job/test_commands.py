@@ -102,6 +102,9 @@ def test_the_two_nights_page(chosen_by_auto, tmp_path, monkeypatch, capsys):
         assert exit_code(*words) == 0
     printed = capsys.readouterr().out
     assert printed.count(f"{chosen_by_auto} engine") == 2
+    queue = Path("queue.csv").read_text()
+    assert re.search(r"shares device_id with at least \d+ confirmed", queue)
+    assert re.search(r"refund / items is [\d.]+ times the usual for product p\d+", queue)
     assert int(re.search(r"(\d+) of the top 100 are hidden", printed)[1]) > 70
     accounts, metrics = synthetic_accounts(), read("pu-spark-demo/out/metrics").set_index("metric")
     hidden = (accounts.truly_fraud & ~accounts.confirmed_fraud).sum()

@@ -185,3 +185,20 @@ def test_init_leaves_blank_what_it_cannot_find():
     assert exit_code("init", "plain.parquet", "--out", "new.yaml", "--set", "label=b") == 0
     keys = yaml.safe_load(Path("new.yaml").read_text())
     assert (keys["id"], keys["label"]) == (None, "b")
+
+
+def test_init_proposes_entities_a_group_and_the_leaks_so_that_check_passes():
+    frame = synthetic_accounts(3000).drop(columns="truly_fraud")
+    frame = pd.concat([frame.assign(customer_no=frame.account_id)] * 3, ignore_index=True)
+    frame = frame.assign(
+        account_id=range(9000),
+        mean_amount=frame.mean_amount + np.arange(9000) / 100,
+        shop_id=np.arange(9000) % 70,
+        outcome=np.where(frame.confirmed_fraud, "closed", "open"),
+    )
+    frame.to_parquet("rows.parquet")
+    assert exit_code("init", "rows.parquet", "--out", "new.yaml") == 0
+    config = load_config("new.yaml")
+    assert config.entities == ["customer_no", "device_id", "shop_id"]
+    assert (config.group, config.exclude) == (["customer_no"], ["outcome"])
+    assert exit_code("check", "new.yaml", "--set", "engine=local") == 0

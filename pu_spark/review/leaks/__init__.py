@@ -1,6 +1,6 @@
 """Stops a fit on a column that gives the label away, or that only says which rows are older."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -13,8 +13,14 @@ from pu_spark.review.leaks.time_order import time_findings
 _COPY_ERRORS = 0.02  # how often neighbours in a copy of the labels differ in label, as a share of chance
 
 
+class LeakError(InputError):
+    def __init__(self, message: str, columns: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.columns = columns
+
+
 def check_leaks(source: Source, trusted: Collection[str]) -> None:
-    """Raise InputError if a column of a PU table leaks, and warn of strong ones that cannot be judged."""
+    """Raise LeakError if a column of a PU table leaks, and warn of strong ones that cannot be judged."""
     sample = source.fair_sample()
     if len(np.unique(sample.labels)) < 2:
         return
@@ -32,7 +38,7 @@ def check_leaks(source: Source, trusted: Collection[str]) -> None:
             f"List {listing(columns, len(columns))} under `exclude`, or under `trusted_columns` if the values "
             "do not depend on whether a case was confirmed."
         )
-        raise InputError("\n".join(lines))
+        raise LeakError("\n".join(lines), columns)
     if doubts:
         first, *others = sorted(doubts)
         also = f" The same doubt holds for {listing(others)}." if others else ""
