@@ -117,7 +117,8 @@ def test_copies_that_chain_all_groups_leave_them_apart_and_warn():
 
 def test_fingerprints_go_by_value_and_never_change():
     numbers = np.array([[0.0, -0.0, np.nan, -np.nan, 1.0, 2.0], [5.0, 5.0, 5.0, 5.0, 2.0, 1.0]])
-    hashes = fingerprints(Features(Layout([], [], []), numbers, np.full((1, 6), 3, np.int32), ()))
+    layout = Layout([("x", "")] * len(numbers), [], [])
+    hashes = fingerprints(Features(layout, numbers, np.full((1, 6), 3, np.int32), ()))
     assert pd.factorize(hashes)[0].tolist() == [0, 0, 1, 1, 2, 3]
     assert hashes[4] == 7365062413882397100  # stored models hold these
 

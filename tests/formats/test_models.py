@@ -19,7 +19,7 @@ from tests.formats.write_models import FITTED, SAMPLES, format_of, results
 HERE = Path(__file__).parent
 MODELS = sorted(HERE.glob("models-*/*.model"))
 UNGUARDED_FILTERS = [path for path in MODELS if SAMPLES[path.stem][0].get("guard") is False]
-NEW_IN_TODAYS_FORMAT = {"context_recipe", "rank_scale", "copies", "lookup"}  # tags that no released model holds
+NEW_IN_TODAYS_FORMAT = {"copies", "lookup"}  # tags that no released model holds
 
 
 def sample_name(path):
