@@ -67,6 +67,11 @@ class HeldOut:
         """How many independent draws P and U are worth, taking the rows of a group to rise and fall together."""
         return len(self.positive) / self.group_sizes[0], len(self.unlabeled) / self.group_sizes[1]
 
+    @property
+    def recall_trials(self) -> float:
+        """The draws that a recall is worth. The hidden positives are a draw too, and may be as few as the known."""
+        return self.trials[0] / 2
+
     def __bool__(self) -> bool:
         return len(self.positive) > 1 and len(self.unlabeled) > 0
 
@@ -91,9 +96,9 @@ class HeldOut:
         return float(unlabeled[np.searchsorted(positive, recall - 1e-12)])
 
     def recall_interval(self, share: float) -> tuple[float, float]:
-        """The 95% interval of `recall`, allowing for which positives are known and for where the cut falls in U."""
+        """The 95% interval of the hidden positives' recall, allowing also for where the cut falls in U."""
         recall = self.recall(share)
-        by_positives = np.subtract(wilson(recall, self.trials[0]), recall)
+        by_positives = np.subtract(wilson(recall, self.recall_trials), recall)
         by_cut = np.subtract([self.recall(end) for end in wilson(share, self.trials[1])], recall)
         below, above = np.hypot(by_positives, by_cut)
         return max(0.0, recall - below), min(1.0, recall + above)

@@ -39,7 +39,7 @@ class RemainingRecall:
             return None
         budgets = np.cumsum(np.append(0, open_rows)) / open_rows.sum()
         recalls = np.minimum(np.cumsum(np.append(0, hidden)) / hidden.sum(), 1)
-        return cls(budgets, recalls, held_out.trials[0] * hidden.sum(), sampled)
+        return cls(budgets, recalls, held_out.recall_trials * hidden.sum(), sampled)
 
     def metrics(self) -> list[Metric]:
         recalls = {

@@ -19,7 +19,6 @@ from tests.formats.write_models import FITTED, SAMPLES, format_of, results
 HERE = Path(__file__).parent
 MODELS = sorted(HERE.glob("models-*/*.model"))
 UNGUARDED_FILTERS = [path for path in MODELS if SAMPLES[path.stem][0].get("guard") is False]
-NEW_IN_TODAYS_FORMAT = {"copies", "lookup"}  # tags that no released model holds
 
 
 def sample_name(path):
@@ -83,13 +82,11 @@ def test_every_method_has_a_sample():
 
 def test_every_tag_occurs_in_a_sample():
     sampled = classes_in([stored_fit(path) for path in MODELS])
-    is_released = (HERE / f"models-{model_format.FORMAT_VERSION}").exists()
-    awaiting_samples = set() if is_released else NEW_IN_TODAYS_FORMAT
-    assert {tag for tag, cls in STORABLE.items() if cls not in sampled} == awaiting_samples
+    assert {tag for tag, cls in STORABLE.items() if cls not in sampled} == set()
 
 
-def test_every_earlier_format_has_samples():
-    assert {format_of(path) for path in MODELS} >= set(range(1, model_format.FORMAT_VERSION))
+def test_every_format_has_samples():
+    assert {format_of(path) for path in MODELS} == set(range(1, model_format.FORMAT_VERSION + 1))
 
 
 @pytest.mark.parametrize("answer", [False, True])
