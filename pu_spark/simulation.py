@@ -140,7 +140,12 @@ def _relabelled(frame: Any, sampled: SampledTable, relabel: Callable[[Batch], np
     labels = frame_like(frame, results, [output], roles)
     label = str(roles.label)
     if not is_spark_frame(frame):
-        return frame.assign(**{label: labels[output.name].array})
+        own_names = {str(name): name for name in frame.columns}
+        if label not in own_names:
+            raise InputError(f"The label '{label}' is in the index. Make it a column, with `reset_index`.")
+        relabelled = frame.copy()
+        relabelled[own_names[label]] = labels[output.name].array
+        return relabelled
     from pu_spark.engines.spark.columns import quoted
 
     joined = frame.drop(label).join(labels, roles.ids).withColumnRenamed(output.name, label)

@@ -19,18 +19,7 @@ def submit(method: str) -> None:
 
 def main(arguments: Sequence[str] | None = None, method: str | None = None) -> None:
     with explained_errors():
-        _check_set_options(sys.argv[1:] if arguments is None else arguments)
         app(arguments, prog_name="pu-spark", obj=method)
-
-
-def _check_set_options(arguments: Sequence[str]) -> None:
-    """Refuse `--set key value` here, as the parser would print the stray value, which may be a secret."""
-    for at, word in enumerate(arguments[:-1]):
-        if word == "--set":
-            change, *rest = arguments[at + 1 :]
-            has_stray_value = change.endswith("=") and rest and not rest[0].startswith("--")
-            if "=" not in change or (change.startswith("spark.") and has_stray_value):
-                raise InputError("--set takes key=value as one word, with no space round the = sign.")
 
 
 @contextmanager

@@ -5,9 +5,10 @@ import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from pu_spark.cli import terminal
 from pu_spark.core.errors import InputError
@@ -16,6 +17,21 @@ from pu_spark.data.config_file import mapping_at, parse_date, parse_yaml, read_k
 
 if TYPE_CHECKING:
     from pu_spark.store.outputs import Outputs
+
+
+class DiscreetCommand(TyperCommand):
+    """Refuses stray words without printing them, as one may be the secret of a mistyped `--set`."""
+
+    allow_extra_args = True
+
+    def invoke(self, ctx: Any) -> Any:
+        if ctx.args:
+            raise InputError(
+                f"The command has {len(ctx.args)} more word(s) than it takes. --set takes key=value as one word: "
+                "put no space round the = sign, and quote a value that holds one."
+            )
+        return super().invoke(ctx)
+
 
 app = typer.Typer(
     help="Rank hidden positives and find wrong labels, into Delta tables.",
@@ -41,7 +57,7 @@ Force = Annotated[
 ]
 
 
-@app.command()
+@app.command(cls=DiscreetCommand)
 def demo(
     folder: Annotated[Path, typer.Option(help="Where the table and the results go.")] = Path("pu-spark-demo"),
     engine: Annotated[str, typer.Option(help="auto, local or spark.")] = "auto",
@@ -52,7 +68,7 @@ def demo(
     run_demo(folder, engine)
 
 
-@app.command()
+@app.command(cls=DiscreetCommand)
 def init(
     table: Annotated[str, typer.Argument(metavar="INPUT", help="A path or a catalog table.", show_default=False)],
     out: Annotated[Path, typer.Option(metavar="FILE", help="Where the config goes.")] = Path("job.yaml"),
@@ -66,7 +82,7 @@ def init(
     terminal.console().print(f"Wrote {out}. Check the guesses, then: pu-spark check {out}")
 
 
-@app.command()
+@app.command(cls=DiscreetCommand)
 def check(
     config: ConfigPath,
     date: Date = None,
@@ -101,7 +117,7 @@ def _stop(*_: object) -> None:
     raise SystemExit("Stopped by SIGTERM.")
 
 
-@app.command()
+@app.command(cls=DiscreetCommand)
 def run(
     context: typer.Context,
     config: ConfigPath,
@@ -139,7 +155,7 @@ def _outputs(config: Path, changes: list[str] | None, to_write: bool = False) ->
         yield Outputs(store)
 
 
-@app.command()
+@app.command(cls=DiscreetCommand)
 def query(
     config: ConfigPath,
     sql: Annotated[str, typer.Argument(metavar="SQL", help="A query, or a .sql file.", show_default=False)],
@@ -162,7 +178,7 @@ def query(
             terminal.print_rows(rows.schema.names, query.as_tuples(rows), limit)
 
 
-@app.command()
+@app.command(cls=DiscreetCommand)
 def verdicts(
     config: ConfigPath,
     file: Annotated[str, typer.Argument(help="The id, and `verdict`: positive, negative, unsure or withdrawn.")],
@@ -182,7 +198,7 @@ def verdicts(
             terminal.console().print(f"Report: {save_report(outputs, outputs.last_run(date))}")
 
 
-@app.command()
+@app.command(cls=DiscreetCommand)
 def report(
     config: ConfigPath,
     date: Annotated[str | None, typer.Option(metavar="YYYY-MM-DD", help="Default: the newest complete date.")] = None,
@@ -197,7 +213,7 @@ def report(
         print(save_report(outputs, outputs.last_run(wanted), out))
 
 
-@app.command()
+@app.command(cls=DiscreetCommand)
 def prune(
     config: ConfigPath,
     keep_days: Annotated[int, typer.Option(min=1, max=100_000, help="Dates to keep, up to the newest complete one.")],
@@ -210,7 +226,7 @@ def prune(
         print(f"Results from {retention.prune(outputs, keep_days)} on are kept.")
 
 
-@app.command()
+@app.command(cls=DiscreetCommand)
 def compare(
     config: ConfigPath,
     methods: Annotated[
@@ -225,13 +241,17 @@ def compare(
     from pu_spark.job.run import compare_methods
     from pu_spark.methods import method_from
 
-    chosen = [method_from(with_numbers(parse_yaml(method, f"The method {method}"))) for method in methods or []]
+    read_keys({}, changes or [])  # the stray value of a mistyped --set would be shown as an unknown method
+    has_stray_value = methods and any(change.startswith("spark.") and change.endswith("=") for change in changes or [])
+    if has_stray_value or any("=" in method and "{" not in method for method in methods or []):
+        raise InputError("--set takes key=value as one word, with no space round the = sign.")
+    chosen = [method_from(with_numbers(parse_yaml(method, "A method"))) for method in methods or []]
     with terminal.progress():
         table = compare_methods(load_config(config, changes or []), parse_date(date), chosen)
     terminal.print_comparison(table)
 
 
-@app.command()
+@app.command(cls=DiscreetCommand)
 def methods(name: Annotated[str | None, typer.Argument(help="Show this method alone.")] = None) -> None:
     """List every method with its parameters."""
     from pu_spark.methods import METHODS, method_from

@@ -18,6 +18,7 @@ from pu_spark.cli.guesses import (
 )
 from pu_spark.core.errors import InputError, did_you_mean, listing
 from pu_spark.core.journal import log
+from pu_spark.data.config import Config
 from pu_spark.data.config_file import mapping_at, read_keys, spark_settings
 from pu_spark.data.roles import as_names
 from pu_spark.data.schema import kind_of
@@ -119,6 +120,8 @@ def write_config(location: str, path: Path, changes: Iterable[str]) -> str:
     if path.exists():
         raise InputError(f"{path} exists already. Name another file with --out.")
     keys = read_keys({}, changes)
+    if unknown := [key for key in keys if key not in Config.model_fields]:
+        raise InputError(f"There is no key '{unknown[0]}'. {did_you_mean(unknown[0], Config.model_fields)}")
     if not len(rows := _first_rows(location, keys)):
         raise InputError(f"{location} has no rows.")
     text = config_text(location, rows, keys)

@@ -25,3 +25,8 @@ def listing(values: Iterable[object], most: int = 5) -> str:
     texts = [repr(str(value)[:80]) for value in values]
     rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
     return ", ".join(texts[:most]) + rest
+
+
+def value_text(column: str, value: str | None) -> str:
+    """A column's value in words."""
+    return f"{column} is {'missing' if value is None else value or 'empty'}"

@@ -14,7 +14,7 @@ _MOST_OUTCOMES = 6  # distinct values in a column that says how each case ended
 
 def id_fields(listed: Schema, table: Schema, ids: list[str]) -> list[Field]:
     """The list's id columns. A list with a single column may call it anything but another column of the table."""
-    named = [field.name for field in listed.fields if not field.is_index]
+    named = [field.name for field in listed.fields]  # a named index counts, as it may be what holds the ids
     if len(ids) == len(named) == 1 and ids[0] not in listed and named[0] not in table:
         return [listed.scalar(named[0], "id")]
     return [listed.scalar(name, "id") for name in ids]
@@ -34,7 +34,8 @@ def positive_rows(rows: pa.Table, listed: Schema, table: Schema, roles: Roles, f
         is_numbering = field.is_index or (field.name in ids and field.type != pa.bool_())
         if is_candidate and not is_numbering and not field.is_empty:
             values = pc.unique(rows[field.name])
-            if len(values) <= _MOST_OUTCOMES and looks_like_outcomes(texts := values.cast(pa.string()).to_pylist()):
+            texts = values[:_MOST_OUTCOMES].cast(pa.string()).to_pylist()
+            if len(values) <= _MOST_OUTCOMES and looks_like_outcomes(field.name, texts):
                 raise InputError(
                     f"Column '{field.name}' of {listed.table} holds {listing(sorted(map(str, texts)))}, so some of its "
                     "rows may not be positives. List the positives alone, or remove that column if all of them are."

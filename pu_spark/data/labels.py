@@ -1,5 +1,6 @@
 """Label values to class numbers. Engines hand over each distinct value as text, or None for null."""
 
+import re
 from collections.abc import Collection
 
 from pu_spark.core.batch import NO_LABEL
@@ -10,7 +11,11 @@ PU_CLASSES = ["unlabeled", "positive"]
 MAX_LABEL_VALUES = 10_000
 _POSITIVE = {"1", "true", "yes"}
 _UNLABELED = {"0", "-1", "false", "no", ""}
-_CLEARED = {"negative", "cleared", "clean", "ok", "legit", "legitimate", "genuine", "not fraud", "false positive"}
+_CLEARED = re.compile(
+    r"(no|non|not) ?fraud.*|negative|cleared|clean|ok|legit|legitimate|genuine|benign|dismissed|false (positive|alarm)"
+)
+_OUTCOME_PAIRS = [{"y", "n"}, {"y", ""}, {"t", "f"}, {"tp", "fp"}, {"fraud", "normal"}, {"good", "bad"}]
+_OUTCOME_NAME = re.compile(r"(?i)(is_?)?(label|class|target|outcome|verdict|fraud|positive|confirmed|y)(_?flag)?")
 
 
 def _plain_number(text: str) -> str:
@@ -31,11 +36,15 @@ def looks_like_pu_labels(values: Collection[str | None]) -> bool:
     return all(_loosely(value) in _POSITIVE | _UNLABELED for value in values)
 
 
-def looks_like_outcomes(values: Collection[str | None]) -> bool:
+def looks_like_outcomes(name: str, values: Collection[str | None]) -> bool:
     """Whether a column's distinct values seem to tell positives from other rows, as 1/0 or fraud/cleared do."""
-    words = {_loosely(value).replace("_", " ") for value in values}
-    is_flag = words <= _POSITIVE | _UNLABELED and words & _POSITIVE and words & _UNLABELED
-    return bool(is_flag or words & _CLEARED or words - {""} == {"y", "n"})
+    words = {re.sub(r"(?<=[a-z])[_-]", " ", _loosely(value)) for value in values}
+    if any(map(_CLEARED.fullmatch, words)) or any(pair <= words for pair in _OUTCOME_PAIRS):
+        return True
+    if _OUTCOME_NAME.fullmatch(name):
+        return len(words) > 1 or words <= _UNLABELED | {"n", "f"}
+    others = words - _POSITIVE - _UNLABELED
+    return bool(words & _POSITIVE and words & _UNLABELED and len(others) <= 1)
 
 
 def pu_numbers(values: Collection[str | None], column: str | None, positive_label: str | None) -> dict[str | None, int]:

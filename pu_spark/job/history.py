@@ -4,6 +4,7 @@ import datetime
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -55,6 +56,15 @@ class History:
 
     def marks(self) -> dict[Mark, pa.Table]:
         return {mark: ids for verdict, mark in _MARKS.items() if (ids := self.judged(verdict))}
+
+    def listed_groups(self, ids: pa.Table, since: datetime.date) -> np.ndarray:
+        """The hashes of the groups that these `id_texts` were in, on the queues since a date."""
+        rows = self.outputs.store.read(View("audits", f"run_date >= DATE '{since}'"))
+        if not rows or "group_hash" not in rows.column_names:
+            return np.empty(0, np.uint64)
+        wanted = set(as_tuples(ids))
+        is_wanted = np.array([listed in wanted for listed in as_tuples(id_texts(id_columns(rows)))])
+        return rows["group_hash"].filter(is_wanted).drop_null().to_numpy().view(np.uint64)
 
     def last_queue(self) -> dict[tuple, str]:
         """The kind of each row that the last night listed, by its `id_texts`."""

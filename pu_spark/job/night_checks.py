@@ -1,8 +1,11 @@
 """Stops a bad night from replacing or following a good one."""
 
+import json
+
 import numpy as np
 
 from pu_spark.core.errors import InputError
+from pu_spark.core.secrets import without_secrets
 from pu_spark.data.ids import as_tuples, id_texts
 from pu_spark.job.history import History
 from pu_spark.job.labelling import LabelledTable
@@ -11,6 +14,7 @@ from pu_spark.store.outputs import PastRun, id_columns
 
 _COLLAPSE = 0.5
 _MOST_LOST = 0.2
+_MOST_GROWTH = 1.25  # of a label that is only renamed
 _LABELS_TO_CHECK = 200_000
 _KEPT = "The earlier results are kept. If this is expected, run again with --force."
 
@@ -31,13 +35,19 @@ def check_labels_kept(history: History, earlier: PastRun, labelled: LabelledTabl
         raise InputError(f"{finding} Check that the labels are complete. {_KEPT}")
 
 
-def check_verdicts_apply(history: History, own: dict[str, str], labelled: LabelledTable) -> None:
+def check_verdicts_apply(history: History, own: dict[str, str], positives: str | None, labelled: LabelledTable) -> None:
     """Refuse verdicts on one label to another, whatever the options. A label that is only renamed keeps them."""
     earlier = next((run for run in history.runs if run.is_pu), None)
     if earlier is None or not history.marks():
         return
     is_relabelled = any(identity_of(earlier)[key] != own[key] for key in ("label", "positive_label"))
-    if is_relabelled and (finding := _lost_labels(history, earlier, labelled)):
+    is_other_list = without_secrets(positives or "") != (json.loads(earlier.config).get("positives") or "")
+    finding = _lost_labels(history, earlier, labelled) if is_relabelled or is_other_list else ""
+    known, known_before = int(labelled.class_rows[1]), earlier.row_counts.get("labeled", 0)
+    judged = len(history.judged("positive") or ())
+    if is_relabelled and known_before and known - judged > _MOST_GROWTH * known_before:
+        finding = f"This one marks {known:,} rows, and that of {earlier.run_date} marked {known_before:,}."
+    if finding:
         raise OtherJobError(
             f"{history.outputs.location} holds verdicts on another label. {finding} Choose another `output`."
         )

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from pu_spark.core.errors import InputError
+from pu_spark.core.errors import InputError, listing
 from pu_spark.data import id_lists
 from pu_spark.data.arrow_values import shown_values, standardised
 from pu_spark.data.roles import check_kind
@@ -46,13 +46,16 @@ def _as_frame(positives: Any, ids: list[str]) -> Any:
         return positives
     if isinstance(positives, Mapping):
         positives = pd.Series(positives, name="value").rename_axis(ids)
-    if isinstance(positives, pd.Series) and str(positives.index.names[0]).casefold() == ids[0].casefold():
+    if isinstance(positives, pd.Series) and positives.index.names[0] is not None:
         return positives.to_frame(positives.name or "value")
     if isinstance(positives, pd.Series | pd.Index | np.ndarray) and positives.ndim == len(ids) == 1:
         return pd.DataFrame({ids[0]: pd.Series(positives).array})  # in its own type, which shows any rounding
     if not isinstance(positives, Iterable):
         raise InputError(f"`positives` must be a list of ids, a frame or a path, but is {positives!r}.")
-    return pd.DataFrame(list(positives), columns=ids, dtype=object)
+    try:
+        return pd.DataFrame(list(positives), columns=ids, dtype=object)
+    except ValueError:
+        raise InputError(f"Each item of `positives` must be one id, with a value for {listing(ids)} alone.") from None
 
 
 def join_positives(table: Table, selection: Selection, positives: PositiveList, warn: Warn) -> tuple[Table, pa.Table]:
@@ -60,6 +63,12 @@ def join_positives(table: Table, selection: Selection, positives: PositiveList, 
     roles, listed = selection.roles, positives.schema
     features = [column.name for column in selection.columns]
     rows = id_lists.positive_rows(positives.rows, listed, table.schema, roles, features)
+    if left_out := len(positives.rows) - len(rows):
+        finding = f"Column '{roles.label}' of {listed.table} calls {left_out:,} of its rows not positive"
+        advice = "Remove that column if all of them are positives."
+        if not len(rows):
+            raise InputError(f"{finding}, which leaves none. {advice}")
+        warn(f"{finding}, so they do not count. {advice}")
     if not len(rows) and roles.label is None:
         raise InputError(f"The list of positives, {listed.table}, is empty.")
     ids = id_lists.listed_ids(rows, listed, table.schema, roles.ids)

@@ -63,9 +63,12 @@ def check_against_history(night: Night, source: Input, labelled: LabelledTable) 
     with night.journal.stage("check", "Comparing with earlier runs"):
         stored_id_fields(history.outputs, labelled)
         if labelled.task == "pu":
-            night_checks.check_verdicts_apply(history, night.identity, labelled)
-        # Another input for the same date has passed --replace, and owes nothing to the results that it replaces.
-        if night.options.force or earlier is None or (earlier.run_date == night.date and earlier.input != source.name):
+            night_checks.check_verdicts_apply(history, night.identity, night.config.positives, labelled)
+        # Another input for the same date has passed --replace. It owes nothing to the results that it replaces,
+        # but must still follow on from the night before.
+        if earlier and earlier.run_date == night.date and earlier.input != source.name:
+            earlier = history.last_night
+        if night.options.force or earlier is None:
             return
         row_counts = {"input": labelled.rows}
         is_same_task = earlier.is_pu == (labelled.task == "pu")

@@ -37,9 +37,9 @@ def build_queue(
         ids = pa.concat_tables([ids, audit_ids])
         rows += audit_rows
     texts = id_texts(ids)
-    details = zip(rows, as_tuples(texts), _reasons(appraisal, sampled, texts), strict=True)
-    for rank, (row, text, reasons) in enumerate(details, 1):
-        row |= {"rank": rank, "is_new": text not in listed_before, "reasons": reasons}
+    details = zip(rows, as_tuples(texts), _reasons_and_groups(appraisal, sampled, texts), strict=True)
+    for rank, (row, text, (reasons, group)) in enumerate(details, 1):
+        row |= {"rank": rank, "is_new": text not in listed_before, "reasons": reasons, "group_hash": group}
     return ids, rows
 
 
@@ -64,7 +64,9 @@ def _draw_audit(results: Results, appraisal: Appraisal, top: pa.Table, draws: in
     ]
 
 
-def _reasons(appraisal: Appraisal, sampled: SampledTable, ids: pa.Table) -> list[list[dict]]:
+def _reasons_and_groups(
+    appraisal: Appraisal, sampled: SampledTable, ids: pa.Table
+) -> list[tuple[list[dict], int | None]]:
     if not len(ids):
         return []
     table, encoder = sampled.labelled.table, sampled.encoder
@@ -78,10 +80,12 @@ def _reasons(appraisal: Appraisal, sampled: SampledTable, ids: pa.Table) -> list
     reasons = appraisal.reasons(rows, [wording.subject(column) for column in appraisal.columns])
     named = {column for own in reasons for column, _ in own}
     statements = {column: wording.statements(column, rows, shown) for column in named}
-    return [
+    worded = [
         [statements[column][row]._asdict() | {"contribution": share} for column, share in own]
         for row, own in enumerate(reasons)
     ]
+    groups = found.rows.groups.view(np.int64).tolist() if sampled.labelled.roles.groups else [None] * len(ids)
+    return list(zip(worded, groups, strict=True))
 
 
 def turnover(queue: Queue, last_top: set[tuple], warn: Warn) -> list[Metric]:

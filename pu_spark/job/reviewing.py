@@ -55,8 +55,12 @@ def score(night: Night, labelled: LabelledTable, trained: TrainedModel) -> Itera
 
 
 def _reviewed_groups(night: Night, labelled: LabelledTable) -> np.ndarray:
-    ids = night.history.judged(*_REVIEWED, since=night.date - RECENT) if labelled.roles.groups else None
-    return np.empty(0, np.uint64) if ids is None else np.unique(labelled.look_up(ids)[1].groups)
+    """The groups that reviewed rows are in tonight, and those they were in when listed, as a row may have left."""
+    since = night.date - RECENT
+    ids = night.history.judged(*_REVIEWED, since=since) if labelled.roles.groups else None
+    if ids is None:
+        return np.empty(0, np.uint64)
+    return np.union1d(labelled.look_up(ids)[1].groups, night.history.listed_groups(ids, since))
 
 
 def review(night: Night, sampled: SampledTable, results: Results) -> Review:

@@ -34,7 +34,7 @@ def identity(config: dict[str, Any], task: Task, date: datetime.date) -> dict[st
     return {
         "task": "ranking positives" if task == "pu" else "finding wrong labels",
         "label": (config["label"] or "").casefold(),
-        "positive_label": "true" if positive_label == "yes" else positive_label,
+        "positive_label": {"yes": "true", "no": "false"}.get(positive_label, positive_label),
         "where": where,
     }
 
@@ -50,6 +50,8 @@ def check_same_job(history: History, own: dict[str, str], method: str, input_nam
     location = history.outputs.location
     nearest = history.standing or history.runs[-1]
     theirs = identity_of(nearest)
+    if _spelled_out(theirs["where"], nearest.run_date) == _spelled_out(own["where"], history.date):
+        theirs["where"] = own["where"]  # it holds a fixed date, which happens to be one of the two runs' own
     if changes := [f"{key} is {own[key]!r}, and was {theirs[key]!r}" for key in own if own[key] != theirs[key]]:
         raise OtherJobError(
             f"{location} holds another job: tonight's {'; '.join(changes)} on {nearest.run_date}. An output holds one "
@@ -60,6 +62,10 @@ def check_same_job(history: History, own: dict[str, str], method: str, input_nam
             f"{location} already holds {history.date} from {nearest.method} on {nearest.input}. "
             "An output holds one job: choose another `output`, or pass --replace to overwrite that date."
         )
+
+
+def _spelled_out(where: str, date: datetime.date) -> str:
+    return where.replace(":run_date", date.isoformat())
 
 
 def stored_id_fields(outputs: Outputs, labelled: LabelledTable) -> list[pa.Field]:

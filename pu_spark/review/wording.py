@@ -9,6 +9,7 @@ import numpy as np
 from pu_spark.context import names
 from pu_spark.context.peers import PeerComparison
 from pu_spark.core.batch import Batch
+from pu_spark.core.errors import value_text
 from pu_spark.features.encoder import Encoder
 from pu_spark.review.reasons import Subject
 
@@ -107,10 +108,6 @@ class Wording:
             value = shown[quantity][row] if peer.divisor is None else f"{float(own[0]) / float(own[1]):.6g}"
             statements.append(Statement(quantity, value, text))
         return statements
-
-
-def value_text(column: str, value: str | None) -> str:
-    return f"{column} is {'missing' if value is None else value or 'empty'}"
 
 
 def rounded(number: float, digits: int = 3) -> str:

@@ -9,9 +9,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pu_spark.core.errors import InputError, listing
+from pu_spark.core.errors import InputError, listing, value_text
 from pu_spark.data.verdict_files import FORMULA_START
-from pu_spark.review.wording import value_text
 from pu_spark.store.delta_store import View
 from pu_spark.store.outputs import TABLES, Outputs
 from pu_spark.store.whole_files import replacing

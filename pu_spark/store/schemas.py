@@ -15,7 +15,7 @@ RESULTS = ("scores", "label_issues")  # with a row for each of the input's
 # These stay small, and compact into one file. The others are partitioned by `run_date`.
 UNPARTITIONED = ("runs", "verdicts")
 # These have gained a field since format 1. A write adds it to an older table, whose rows then have it as null.
-WIDENED = ("review_queue",)
+WIDENED = ("review_queue", "audits")
 # An audit's verdicts add these metrics. They outlive a rerun of their date.
 AUDIT_METRICS = "(metric = 'hidden_positives' OR metric LIKE 'audit%')"
 
@@ -65,6 +65,7 @@ SCHEMAS: dict[str, Fields] = {
         _KIND,
         ("stratum", _INT, "0 for the top rows; audit rows with the same number were drawn from one range of scores"),
         _DRAW_PROBABILITY,
+        ("group_hash", _LONG, "A hash of the row's `group`, by which a reviewed group stays out of the top"),
     ],
     "verdicts": [
         ("verdict", _TEXT, "positive, negative, unsure or withdrawn"),

@@ -28,8 +28,9 @@ def test_wilson_equals_scipys(hits):
 
 def test_intervals_cover_the_truth_when_u_is_thinned():
     random, covered = np.random.default_rng(0), []
-    truth = {"recall_at_1pct": norm.sf(norm.isf(0.01) - 2), "auc": norm.cdf(2 / 2**0.5)}
     for _ in range(300):
+        hidden = random.normal(2, 1, 200)
+        truth = {"recall_at_1pct": (hidden > norm.isf(0.01)).mean(), "auc": norm.cdf(2 / 2**0.5)}
         held_out = HeldOut(np.sort(random.normal(2, 1, 200)), np.sort(random.normal(0, 1, 3000)), 200, 3e6)
         metrics = {metric.metric: metric for metric in held_out.metrics()}
         covered.append([metrics[name].lower <= value <= metrics[name].upper for name, value in truth.items()])

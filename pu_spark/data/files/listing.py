@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -38,7 +39,7 @@ class DataFile:
         return TextFile(local_copy or Path(self.path), self.name, self.partition)
 
 
-def _is_hidden(name: str) -> bool:
+def is_hidden(name: str) -> bool:
     return name.startswith(_HIDDEN) and not (name.startswith("_") and "=" in name)
 
 
@@ -48,9 +49,19 @@ def local_files(path: str) -> list[DataFile]:
 
 
 def _matching(pattern: str) -> Iterator[DataFile]:
-    for match in map(Path, sorted(glob.glob(pattern))):
-        if not _is_hidden(match.name):
-            yield from _under(match, () if match.is_dir() else (match.name,))
+    """Each file once, though `**` matches both a folder and what it holds."""
+    found: dict[str, DataFile] = {}
+    fixed = len(fixed_steps(Path(pattern).parts))
+    for match in map(Path, sorted(glob.glob(pattern, recursive=True))):
+        within = match.parts[fixed:]
+        if not any(map(is_hidden, within)):
+            found |= {file.path: file for file in _under(match, within)}
+    return iter(found.values())
+
+
+def fixed_steps(steps: Iterable[str]) -> list[str]:
+    """The names along a pattern before its first wildcard. They lead to the table's own folder."""
+    return list(takewhile(lambda step: not re.search(r"[*?\[{]", step), steps))
 
 
 def _under(path: Path, within: tuple[str, ...]) -> Iterator[DataFile]:
@@ -65,7 +76,7 @@ def _under(path: Path, within: tuple[str, ...]) -> Iterator[DataFile]:
     if (path / "_delta_log").is_dir():
         raise InputError(f"{path} is a Delta table, which cannot be read as plain files. Name that folder alone.")
     for child in children:
-        if not _is_hidden(child.name):
+        if not is_hidden(child.name):
             yield from _under(child, (*within, child.name))
 
 

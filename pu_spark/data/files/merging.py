@@ -111,7 +111,11 @@ def _common_type(found: list[pa.DataType], is_key: bool) -> pa.DataType | None:
     with suppress(pa.ArrowException):
         schemas = [pa.schema([("value", type_)]) for type_ in numbers]
         common = pa.unify_schemas(schemas, promote_options="permissive")[0].type
+        if is_key and types.is_floating(common) and pa.float32() in found:  # it may have rounded the ids already
+            return None
         return pa.float64() if types.is_floating(common) else common
+    if not is_key and {kind_of(type_) for type_ in found} == {"number"}:  # no decimal is wide enough for them all
+        return pa.float64()
     return None
 
 

@@ -43,7 +43,7 @@ def _is_number_codes(values: pd.Series) -> bool:
     if not isinstance(values.dtype, pd.CategoricalDtype) or values.dtype.ordered:
         return False
     categories = values.dtype.categories
-    return categories.dtype.kind in "iuf" and bool((categories % 1 == 0).all())
+    return categories.dtype.kind in "iuf" and bool((categories.to_numpy(float) % 1 == 0).all())
 
 
 def _to_arrow(values: pd.Series) -> pa.Array:
@@ -58,7 +58,7 @@ def _to_arrow(values: pd.Series) -> pa.Array:
         if isinstance(array.type, pa.BaseExtensionType):  # UUIDs, periods and intervals
             array = pa.array(values.astype(object).map(str, na_action="ignore"), from_pandas=True)
         array = standardised(array)
-    except (pa.ArrowException, TypeError, OverflowError):
+    except (pa.ArrowException, TypeError, OverflowError, UnicodeError):
         description = "mixed Python objects" if values.dtype == object else str(values.dtype)
         return pa.nulls(len(values), unusable_type(description))
     is_arrow_float = isinstance(values.dtype, pd.ArrowDtype) and pa.types.is_floating(array.type)

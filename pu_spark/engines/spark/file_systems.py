@@ -18,7 +18,7 @@ from pu_spark.core.errors import InputError
 from pu_spark.core.secrets import without_secrets
 from pu_spark.data import locations
 from pu_spark.data.files.footers import Footer, read_footer
-from pu_spark.data.files.listing import DataFile, local_files
+from pu_spark.data.files.listing import DataFile, fixed_steps, is_hidden, local_files
 from pu_spark.data.text import has_text_ending
 from pu_spark.engines.local.engine import local_footers
 from pu_spark.engines.spark.paths import EXACT_PATHS, spark_path, without_wildcards
@@ -35,10 +35,16 @@ def list_files(spark: SparkSession, location: str) -> list[DataFile]:
         if not is_connect(spark) or any(has_text_ending(file.path) for file in files):
             return files
     uri = spark_path(location)
-    return _listed(spark, without_wildcards(uri), uri) or _listed(spark, uri, uri)
+    if files := _listed(spark, without_wildcards(uri), len(_steps(uri))):
+        return files
+    if "**" in uri:  # Hadoop takes it for `*`, and would miss the files at any other depth
+        raise InputError(f"{without_secrets(location)} has `**`, which only local paths may. Name the folder alone.")
+    matches = _listed(spark, uri, len(fixed_steps(_steps(uri))))
+    return [file for file in matches if not any(map(is_hidden, file.within))]
 
 
-def _listed(spark: SparkSession, pattern: str, uri: str) -> list[DataFile]:
+def _listed(spark: SparkSession, pattern: str, depth: int) -> list[DataFile]:
+    """`depth` is the number of steps to the table's own folder."""
     try:
         found = spark.read.format("binaryFile").option("recursiveFileLookup", True).load(pattern)
     except AnalysisException as error:
@@ -46,7 +52,7 @@ def _listed(spark: SparkSession, pattern: str, uri: str) -> list[DataFile]:
             raise
         return []
     rows = found.select("path", "length", F.unix_millis("modificationTime")).collect()
-    return [DataFile(path, size, time, _steps(path)[len(_steps(uri)) :]) for path, size, time in sorted(rows)]
+    return [DataFile(path, size, time, _steps(path)[depth:]) for path, size, time in sorted(rows)]
 
 
 def _steps(uri: str) -> tuple[str, ...]:
