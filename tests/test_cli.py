@@ -51,6 +51,7 @@ def test_a_mistake_exits_2_with_one_line(arguments, message, capsys):
         ["spark.secret.key:hunter2=="],
         ["spark.secret.key", "hunter2"],
         ["spark.secret.key=", "hunter2"],
+        ["spark.secret.key=two", "hunter2"],
         ["spark.secret.key", "=", "hunter2"],
         ["spark=hunter2"],
         ["spark={spark.secret.key=hunter2}"],

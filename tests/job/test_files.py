@@ -215,3 +215,29 @@ def test_an_id_whose_values_would_change_is_refused(job, first, second, example)
     job.run(FRAME.assign(id=first))
     with pytest.raises(pu.InputError, match=f"has the id columns.*{example}"):
         job.run(FRAME.assign(id=second), SECOND)
+
+
+def test_a_pattern_keeps_partition_columns_and_passes_over_hidden_folders(opened):
+    for number, folder in enumerate(["zip=007", "zip=008", "_temporary"]):
+        save(f"in/{folder}/part.parquet", {"id": [number], "s": [1]})
+    assert opened("in/*/*.parquet")["zip"] == (pa.string(), ["007", "008"])
+
+
+@pytest.mark.parametrize("pattern", ["in/**/*.parquet", "in/**"])
+def test_two_stars_match_each_file_once_at_any_depth(opened, pattern):
+    for number, folder in enumerate(["in", "in/a", "in/a/b"]):
+        save(f"{folder}/part.parquet", {"id": [number], "s": [1]})
+    assert opened(pattern)["id"][1] == [0, 1, 2]
+
+
+def test_a_narrow_float_id_is_not_hidden_by_another_file(opened):
+    save("in/1.parquet", {"id": pa.array([2.0**24 + 1], pa.float32()), "s": [1]})
+    save("in/2.parquet", {"id": [5], "s": [1]})
+    with pytest.raises(pu.InputError, match="'id' is of type"):
+        opened()
+
+
+def test_decimals_beside_long_numbers_are_numbers(opened):
+    save("in/1.parquet", {"id": [1], "s": [1], "amount": pa.array([Decimal("1.5")], pa.decimal128(38, 30))})
+    save("in/2.parquet", {"id": [2], "s": [1], "amount": [10**12]})
+    assert opened()["amount"][1] == [1.5, 1e12]

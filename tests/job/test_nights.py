@@ -158,3 +158,39 @@ def test_a_late_verdict_leaves_a_pruned_dates_report_whole(job):
     assert "Top suspects" in page
     assert Path(f"out/reports/{FIRST}.html").read_text() == page
     assert f"By the audit of {FIRST}" in Path(f"out/reports/{SECOND}.html").read_text()
+
+
+def test_a_reviewed_group_stays_out_after_its_reviewed_row_has_left(job):
+    frame = pd.concat([FRAME[:1000]] * 3, ignore_index=True).assign(id=range(3000))
+    frame["customer"] = frame.id % 1000
+    job.run(frame, group="customer", review={"top": 30})
+    first = job.rows("review_queue").query("kind == 'top'").id
+    job.answer(first, "negative")
+    job.run(frame[~frame.id.isin(first)], SECOND, group="customer", review={"top": 30})
+    second = job.rows("review_queue", SECOND).query("kind == 'top'").id
+    assert len(second) == 30
+    assert not (second % 1000).isin(first % 1000).any()
+
+
+def test_verdicts_pass_neither_to_a_wider_label_nor_to_another_list(job):
+    job.run(FRAME)
+    job.answer(job.rows("review_queue").id)
+    with pytest.raises(pu.InputError, match="verdicts on another label"):
+        job.run(FRAME.assign(any_case=FRAME.s | (FRAME.c > 0)), SECOND, label="any_case", replace=True, force=True)
+    FRAME.id[FRAME.c > 1].to_csv("churned.csv", index=False)
+    with pytest.raises(pu.InputError, match="verdicts on another label"):
+        job.run(FRAME.assign(s=0), SECOND, positives="churned.csv", force=True)
+
+
+def test_replacing_a_date_still_owes_the_night_before_its_labels(job):
+    job.run(FRAME)
+    job.run(date=SECOND)
+    losing(0.4).to_parquet("other.parquet")
+    with pytest.raises(pu.InputError, match="no longer marked"):
+        job.run(date=SECOND, input="other.parquet", replace=True)
+
+
+def test_a_fixed_date_in_where_may_be_a_run_date(spark_job):
+    where = f"DATE '2026-01-01' < DATE '{SECOND}'"
+    spark_job.run(FRAME, where=where)
+    assert spark_job.run(date=SECOND, where=where).row_counts["input"] == len(FRAME)

@@ -19,7 +19,12 @@ def labeled(positives, table=TABLE, **keys):
 
 
 @pytest.mark.parametrize(
-    "outcomes", [(0, 1), (False, True), ("no", "Yes"), ("N", "Y"), (None, 1), ("cleared", "fraud")], ids=str
+    "outcomes",
+    [
+        *[(0, 1), (False, True), ("no", "Yes"), ("N", "Y"), (None, 1), ("F", "T"), (None, "Y"), ("FP", "TP")],
+        *[("cleared", "fraud"), ("non-fraud", "fraud"), ("normal", "fraud"), ("dismissed", "confirmed")],
+    ],
+    ids=str,
 )
 @pytest.mark.parametrize("name", ["cases.csv", "cases.parquet"])
 def test_a_list_with_a_column_of_outcomes_is_refused(job, name, outcomes):
@@ -89,3 +94,24 @@ def test_case_control_rows_are_added_unless_their_ids_belong_to_other_rows(job):
     job.assert_scores_of(FRAME)
     with pytest.raises(pu.InputError, match="mostly with other feature values"):
         job.run(TABLE.assign(a=0.0), label=None, positives="cases.parquet")
+
+
+@pytest.mark.parametrize(
+    ("positives", "message"),
+    [
+        (CASES[["id"]].assign(label=CASES.s + 1), "Column 'label'"),
+        (CASES[["id"]].assign(is_fraud=0), "Column 'is_fraud'"),
+        (CASES[["id"]].assign(result=np.resize(["yes", "no", "pending"], len(CASES))), "Column 'result'"),
+        (pd.DataFrame({"loss": range(len(KNOWN))}, pd.Index(KNOWN, name="case")), "'id'"),
+        (pd.Series(range(len(KNOWN)), pd.Index(KNOWN, name="case"), name="loss"), "'id'"),
+        ([(case, 1) for case in KNOWN], "must be one id"),
+    ],
+)
+def test_a_list_that_can_be_read_in_two_ways_is_refused(positives, message):
+    with pytest.raises(pu.InputError, match=message):
+        labeled(positives)
+
+
+def test_a_list_whose_own_label_marks_nothing_is_refused():
+    with pytest.raises(pu.InputError, match="leaves none"):
+        labeled(FRAME.loc[FRAME.s == 0, ["id", "s"]][:20], FRAME, label="s")
