@@ -1,5 +1,6 @@
 """The commands and the shipped examples, as a user runs them."""
 
+import html
 import os
 import re
 import subprocess
@@ -49,7 +50,9 @@ def test_one_dnf_publishes_its_features_and_dps_can_replace_it(chosen_by_auto, a
     holders = accounts[accounts.last_message.str.contains("urgent", case=False)]
     assert (urgent.unlabeled_rows, urgent.labeled_rows) == tuple(holders.groupby("confirmed_fraud").size())
     assert urgent.is_positive_feature
-    assert "<td>urgent</td>" in Path("out/one_dnf/reports/2027-01-01.html").read_text()
+    features = read("out/one_dnf/positive_features").query("is_positive_feature")
+    strongest = features.feature[(features.labeled_rate - features.unlabeled_rate).idxmax()]
+    assert f"<td>{html.escape(strongest)}</td>" in Path("out/one_dnf/reports/2027-01-01.html").read_text()
 
     arguments = (
         ROOT / "conf/dps.yaml",

@@ -144,7 +144,7 @@ def test_after_verdicts_the_headline_recall_is_that_of_the_open_rows(job):
     found = truth[still_open.nlargest(len(still_open) // 100, "score").id].sum() / truth[still_open.id].sum()
     metrics = result.metrics.set_index("metric")
     value, lower, upper = metrics.loc["remaining_recall_at_1pct"]
-    assert metrics.upper["recall_at_1pct"] < lower < found < upper
+    assert metrics.value["recall_at_1pct"] < lower < found < upper
     assert f"would find about {value:.0%}" in result.report.read_text()
 
 

@@ -107,6 +107,8 @@ def _common_type(found: list[pa.DataType], is_key: bool) -> pa.DataType | None:
         return pa.string()
     if {kind_of(type_) for type_ in found} not in ({"number"}, {"vector"}, {"vector", "tags"}):
         return None
+    if not is_key and any(map(types.is_decimal, found)):  # no one decimal may be wide enough for them all
+        return pa.float64()
     numbers = [pa.int8() if types.is_boolean(type_) else type_ for type_ in found]
     with suppress(pa.ArrowException):
         schemas = [pa.schema([("value", type_)]) for type_ in numbers]
@@ -114,8 +116,6 @@ def _common_type(found: list[pa.DataType], is_key: bool) -> pa.DataType | None:
         if is_key and types.is_floating(common) and pa.float32() in found:  # it may have rounded the ids already
             return None
         return pa.float64() if types.is_floating(common) else common
-    if not is_key and {kind_of(type_) for type_ in found} == {"number"}:  # no decimal is wide enough for them all
-        return pa.float64()
     return None
 
 
