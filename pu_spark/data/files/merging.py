@@ -107,7 +107,7 @@ def _common_type(found: list[pa.DataType], is_key: bool) -> pa.DataType | None:
         return pa.string()
     if {kind_of(type_) for type_ in found} not in ({"number"}, {"vector"}, {"vector", "tags"}):
         return None
-    if not is_key and any(map(types.is_decimal, found)):  # no one decimal may be wide enough for them all
+    if not is_key and {types.is_decimal(type_) for type_ in found} == {True, False}:  # a decimal may be too narrow
         return pa.float64()
     numbers = [pa.int8() if types.is_boolean(type_) else type_ for type_ in found]
     with suppress(pa.ArrowException):
