@@ -14,7 +14,7 @@ from pyspark.sql import types as T
 
 from pu_spark.data.files.merging import Part, is_empty
 from pu_spark.data.schema import Field, Schema, standard_type, unusable_type
-from pu_spark.engines.spark.columns import arrow_type, from_microseconds, microseconds, quoted, spark_type
+from pu_spark.engines.spark.columns import arrow_type, cast_to, from_microseconds, microseconds, quoted, spark_type
 from pu_spark.engines.spark.paths import EXACT_PATHS, spark_path
 from pu_spark.engines.spark.table import SparkTable
 
@@ -133,7 +133,7 @@ def _stored_column(field: Field, parts: list[Part], read_type: T.DataType | None
     if read_type is None or (
         is_converted and (field.kind is None or all(is_empty(part, field.name) for part in parts))
     ):
-        return F.lit(None).cast(spark_type(field.type))
+        return cast_to(F.lit(None), field.type)
     if parts[0].footer.format == "orc" and types.is_timestamp(stored_type) and not stored_type.tz:
         # Spark takes ORC's zoneless times to be in the JVM's zone.
         jvm_zone = F.java_method(F.lit("java.lang.System"), F.lit("getProperty"), F.lit("user.timezone"))
@@ -146,4 +146,4 @@ def _stored_column(field: Field, parts: list[Part], read_type: T.DataType | None
         return from_microseconds(counted, spark_type(field.type))
     if is_converted and types.is_timestamp(field.type):
         return from_microseconds(microseconds(column, read_type), spark_type(field.type))
-    return column.cast(spark_type(field.type)) if is_converted and arrow_type(read_type) != field.type else column
+    return cast_to(column, field.type) if is_converted and arrow_type(read_type) != field.type else column

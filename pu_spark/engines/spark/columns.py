@@ -43,6 +43,12 @@ def spark_type(type_: pa.DataType) -> T.DataType:
     return from_arrow_type(standard_type(type_), prefer_timestamp_ntz=True)
 
 
+def cast_to(column: Column, type_: pa.DataType) -> Column:
+    """Over Spark Connect, a cast to `StringType()` names a collation, which other readers of Delta refuse."""
+    target = spark_type(type_)
+    return column.cast("string" if isinstance(target, T.StringType) else target)
+
+
 def frame_of(spark: SparkSession, rows: pa.Table) -> DataFrame:
     """A small Arrow table on Spark. Fields keep their comments."""
     fields = [T.StructField(field.name, spark_type(field.type), metadata=comment_of(field)) for field in rows.schema]

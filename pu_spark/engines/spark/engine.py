@@ -23,7 +23,7 @@ from pu_spark.data.text import TextColumns, TextOptions, has_text_ending
 from pu_spark.engines.interface import Engine, Input, Table, Warn
 from pu_spark.engines.local.engine import is_delta
 from pu_spark.engines.spark.columnar_files import read_parts
-from pu_spark.engines.spark.columns import comment_of, quoted, spark_type
+from pu_spark.engines.spark.columns import cast_to, comment_of, quoted
 from pu_spark.engines.spark.delta_store import SparkStore
 from pu_spark.engines.spark.file_systems import list_files, read_footers
 from pu_spark.engines.spark.paths import delta_at, newest_version, spark_path
@@ -130,7 +130,7 @@ class SparkEngine(Engine):
         columns = []
         for field in schema:
             values = F.lit(constants[field.name]) if field.name in constants else rows.column(field.name)
-            columns.append(values.cast(spark_type(field.type)).alias(field.name, metadata=comment_of(field)))
+            columns.append(cast_to(values, field.type).alias(field.name, metadata=comment_of(field)))
         return SparkStore(self.spark, location).write_frame(name, rows.select(*columns), schema, replacing)
 
 
