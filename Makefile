@@ -61,7 +61,7 @@ benchmark-setup: setup
 	$(PYTHON) -m venv --clear .tools/lowest
 	$(PYTHON) tests/lowest_versions.py >.tools/lowest/constraints.txt
 	.tools/lowest/bin/python -m pip install --quiet --disable-pip-version-check --constraint .tools/lowest/constraints.txt \
-		--editable . chispa hypothesis pytest
+		--editable . chispa hypothesis polars pytest
 	touch $@
 
 .tools/airflow/installed: tests/deploy/airflow-requirements.txt
