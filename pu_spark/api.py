@@ -19,9 +19,9 @@ from pu_spark.engines.choice import engine_and_table, frame_like, is_stream
 from pu_spark.engines.interface import Engine, Table, Warn
 from pu_spark.job.context import add_context
 from pu_spark.job.fitting import NewModel, StoredModel, metrics_frame
+from pu_spark.job.id_lists import read_id_list
 from pu_spark.job.labelling import LabelledTable, label_rows
 from pu_spark.job.linking import open_links, table_on
-from pu_spark.job.positives import read_positives
 from pu_spark.job.sampling import SampledTable, draw_sample
 from pu_spark.job.scoring import check_id_names, score_rows
 from pu_spark.job.trained import TrainedModel
@@ -85,7 +85,7 @@ class FittedModel:
             label = None
         settings = TableSettings(id=trained.roles.ids, label=label, positive_label=trained.roles.positive_label)
         settings = StoredModel(trained).settle(settings, warn)
-        listed = read_positives(engine, positives, settings.id, TextOptions(), warn, may_add_rows=False)
+        listed = read_id_list(engine, "positives", positives, settings.id, TextOptions(), warn)
         return label_rows(table, settings, trained.task, warn, listed, trained=trained)
 
     @property
@@ -116,6 +116,11 @@ def fit(
     label: str | None = None,
     positives: Any = None,
     positive_label: str | bool | float | None = None,
+    negatives: Any = None,
+    negative_label: str | bool | float | None = None,
+    time: str | None = None,
+    label_delay: str | datetime.timedelta | None = None,
+    value: str | None = None,
     features: Columns = (),
     exclude: Columns = (),
     text: Columns = (),
@@ -134,6 +139,11 @@ def fit(
         label: The column that marks the known positives or, for a filter, holds the classes.
         positives: The ids of known positives, beside `label` or in its place: a list, a frame or a path.
         positive_label: The label value that means positive, where it is not 1, true or yes.
+        negatives: The ids of rows that were checked and cleared, given as `positives` are.
+        negative_label: The label value that means checked and cleared.
+        time: The column of dates or timestamps that says when each row happened.
+        label_delay: How long a case takes to be confirmed, such as `30d`. By default, it is estimated.
+        value: The column that says what a row is worth if it is positive.
         features: The columns to learn from. By default, all but the id, the label and the group.
         exclude: Columns not to learn from, such as any that is set after a case is confirmed.
         text: String columns to split into words.
@@ -147,10 +157,11 @@ def fit(
         InputError: If the frame or a setting is wrong, or a column gives the label away.
     """
     columns = {"features": features, "exclude": exclude, "text": text, "group": group, "entities": entities}
-    settings = TableSettings(id=id, label=label, positive_label=positive_label, **columns, **keys)
+    labels = {"label": label, "positive_label": positive_label, "negative_label": negative_label}
+    settings = TableSettings(id=id, time=time, label_delay=label_delay, value=value, **labels, **columns, **keys)
     model = NewModel(method_from(method))
     positives = list(positives) if isinstance(positives, Iterator) else positives
-    with checked_sample(frame, model, settings, positives, where, links) as sampled:
+    with checked_sample(frame, model, settings, positives, where, links, negatives) as sampled:
         trained, _ = model.get(sampled)
     return FittedModel(trained, positives, links)
 
@@ -162,6 +173,7 @@ def compare(
     id: Columns = (),
     label: str | None = None,
     positives: Any = None,
+    negatives: Any = None,
     links: Any = None,
     where: str | None = None,
     **keys: Any,
@@ -169,13 +181,13 @@ def compare(
     """Put PU methods side by side on the same held-out positives, best first, with the `naive` baseline.
 
     Args:
-        frame, id, label, positives, links, where: As for `fit`.
+        frame, id, label, positives, negatives, links, where: As for `fit`.
         methods: The methods to compare. By default, five of different kinds.
         **keys: Any other parameter of `fit`.
     """
     chosen = comparison.contenders([method_from(method) for method in methods])
     settings = TableSettings(id=id, label=label, **keys)
-    with checked_sample(frame, NewModel(chosen[0]), settings, positives, where, links) as sampled:
+    with checked_sample(frame, NewModel(chosen[0]), settings, positives, where, links, negatives) as sampled:
         return comparison.compare(sampled, chosen)
 
 
@@ -187,13 +199,15 @@ def checked_sample(
     positives: Any = None,
     where: str | None = None,
     links: Any = None,
+    negatives: Any = None,
 ) -> Iterator[SampledTable]:
     """A frame taken through a run's steps up to the fit. Its context is kept until the block ends."""
     journal = Journal()
     engine, table = engine_and_table(frame)
     table = table if where is None else engine.filtered(table, where, None)
-    listed = read_positives(engine, positives, settings.id, TextOptions(), journal.warn, may_add_rows=where is None)
-    labelled = label_rows(table, settings, model.task, journal.warn, listed)
+    listed = read_id_list(engine, "positives", positives, settings.id, TextOptions(), journal.warn, where is None)
+    cleared = read_id_list(engine, "negatives", negatives, settings.id, TextOptions(), journal.warn)
+    labelled = label_rows(table, settings, model.task, journal.warn, listed, cleared)
     check_id_names(labelled.roles.ids, model.model_type.outputs)
     model.check_table(labelled, settings, journal.warn)
     with add_context(labelled, open_links(engine, links, TextOptions(), journal.warn), journal) as labelled:

@@ -63,6 +63,9 @@ class Batch:
     groups: np.ndarray  # uint64; rows that share one are held out together
     labels: np.ndarray  # int32 class numbers
     weights: np.ndarray  # how many rows of the table each row stands for
+    is_cleared: np.ndarray | None = None  # checked and found negative; such a row's label is still 0
+    times: np.ndarray | None = None  # with `time`: seconds since 1970; NaN where missing
+    amounts: np.ndarray | None = None  # with `value`: as the table has it; NaN where missing
     thinnings: int = 0  # how often `thinned` has drawn from these rows
 
     def __len__(self) -> int:
@@ -77,10 +80,8 @@ class Batch:
         """The rows at these positions, or where this mask is true."""
         if rows.dtype == bool:
             rows = np.flatnonzero(rows)
-        features = self.features.take(rows)
-        return Batch(
-            features, self.keys[rows], self.groups[rows], self.labels[rows], self.weights[rows], self.thinnings
-        )
+        arrays = {name: each[rows] for name, each in vars(self).items() if isinstance(each, np.ndarray)}
+        return replace(self, features=self.features.take(rows), **arrays)
 
     def thinned(self, rates: np.ndarray) -> "Batch":
         """About this share of each class's rows, drawn by key, with weights that still add up to the table.

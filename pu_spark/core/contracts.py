@@ -39,6 +39,13 @@ class Prior(NamedTuple):
     of_unlabeled: float | None = None
 
 
+class Answered(NamedTuple):
+    """The rows of a table of classes that someone has reviewed."""
+
+    rows: Batch  # with the labels that the table gives them
+    right: np.ndarray  # the class numbers that the reviewers gave
+
+
 class Source(ABC):
     """A table, as a method sees it. Nothing that grows with the table passes through here."""
 
@@ -57,6 +64,18 @@ class Source(ABC):
         from, but as held-out positives they would inflate recall and skew probabilities.
         """
         return self.sample()
+
+    def cleared(self) -> Batch | None:
+        """A bounded sample of the rows that were checked and found negative. None where there are none.
+
+        They were picked because they looked suspicious, so they are no sample of the negatives. `sample()` holds
+        them only at the rate of any other unlabeled row.
+        """
+        return None
+
+    def answers(self) -> Answered | None:
+        """For a label-noise filter, the rows whose right class is known. None where there are none."""
+        return None
 
     @abstractmethod
     def total(self, cells_of: Callable[[Batch], np.ndarray], cells: int) -> np.ndarray:
@@ -92,6 +111,10 @@ class Model(ABC):
 
         A class arrives as its name.
         """
+
+    def informed(self, source: Source) -> "Model":
+        """This model, with what reviewers have answered about the source by now."""
+        return self
 
     def tables(self) -> dict[str, Any]:
         """Small pandas tables that describe what was learned, by name."""

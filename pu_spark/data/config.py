@@ -11,8 +11,9 @@ from pu_spark.core.contracts import Method
 from pu_spark.core.errors import InputError
 from pu_spark.core.settings import Settings
 from pu_spark.data.config_file import ConfigSource, read_keys, spark_settings
+from pu_spark.data.durations import Duration
 from pu_spark.data.link_sources import LinkSources
-from pu_spark.data.roles import TableSettings
+from pu_spark.data.roles import Names, TableSettings
 from pu_spark.data.text import TextOptions
 from pu_spark.methods import DEFAULT_METHOD, method_from
 
@@ -21,17 +22,20 @@ Location = Annotated[
 ]
 
 
-class QueueSizes(Settings):
-    """How many rows the review queue lists."""
+class QueueSettings(Settings):
+    """Which rows the review queue lists, and what it shows of them."""
 
     top: int = Field(100, ge=0, le=100_000)
     audit: int = Field(300, ge=0, le=100_000)
+    show: Names = Field(default_factory=list, max_length=100)
+    recent: Duration | None = None
 
 
 class Config(TableSettings):
     input: Location
     output: Location
     positives: Location | None = None
+    negatives: Location | None = None
     links: LinkSources = Field(default_factory=list)
     where: str | None = None
     engine: Literal["auto", "local", "spark"] = "auto"
@@ -39,13 +43,19 @@ class Config(TableSettings):
         default_factory=lambda: method_from(DEFAULT_METHOD)
     )
     csv: TextOptions = Field(default_factory=TextOptions)
-    review: QueueSizes = Field(default_factory=QueueSizes)
+    review: QueueSettings = Field(default_factory=QueueSettings)
     spark: Annotated[dict[str, str], BeforeValidator(spark_settings)] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _needs_labels(self) -> Self:
         if self.label is None and self.positives is None:
             raise InputError("Give `label`, a column of labels, or `positives`, a file or table of ids.")
+        return self
+
+    @model_validator(mode="after")
+    def _recent_needs_time(self) -> Self:
+        if self.review.recent is not None and self.time is None:
+            raise InputError("`review.recent` needs `time`, the column that says when each row happened.")
         return self
 
     @model_validator(mode="after")

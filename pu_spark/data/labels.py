@@ -47,19 +47,33 @@ def looks_like_outcomes(name: str, values: Collection[str | None]) -> bool:
     return bool(words & _POSITIVE and words & _UNLABELED and len(others) <= 1)
 
 
-def pu_numbers(values: Collection[str | None], column: str | None, positive_label: str | None) -> dict[str | None, int]:
+def spellings_of(label: str | None, values: Collection[str | None]) -> list[str]:
+    """Those of a label column's values that mean `positive_label` or `negative_label`."""
+    if label is None:
+        return []
+    # A column of yes and no is often stored as booleans, so the words for each stand for one another.
+    wanted = _loosely(label)
+    words = next((words for words in ({"true", "yes"}, {"false", "no"}) if wanted in words), {wanted})
+    return sorted(value for value in values if value is not None and _loosely(value) in words)
+
+
+def pu_numbers(
+    values: Collection[str | None], column: str | None, positive_label: str | None, negative_label: str | None = None
+) -> dict[str | None, int]:
     """1 for the values that mean positive, and 0 for the rest."""
-    if positive_label is not None:
-        # A column of yes and no is often stored as booleans, so the words for each stand for one another.
-        wanted = _loosely(positive_label)
-        spellings = next((words for words in ({"true", "yes"}, {"false", "no"}) if wanted in words), {wanted})
-        return {value: int(value is not None and _loosely(value) in spellings) for value in values}
-    if unknown := sorted(str(value) for value in values if not looks_like_pu_labels([value])):
+    negatives = spellings_of(negative_label, values)
+    positives = spellings_of(positive_label, values)
+    if positive_label is None:
+        positives = [value for value in values if value is not None and _loosely(value) in _POSITIVE]
+    if both := {*positives} & {*negatives}:
+        raise InputError(f"`negative_label` is {listing(sorted(both))}, which means positive in column '{column}'.")
+    unknown = sorted(str(value) for value in values if value not in negatives and not looks_like_pu_labels([value]))
+    if unknown and positive_label is None:
         raise InputError(
             f"Column '{column}' holds {listing(unknown)}, but labels must be 1/0, 1/-1, 1/null, true/false or "
             "yes/no. Set `positive_label` to the value that means positive."
         )
-    return {value: int(_loosely(value) in _POSITIVE) for value in values}
+    return {value: int(value in positives) for value in values}
 
 
 def class_numbers(

@@ -11,6 +11,8 @@ from pydantic import BeforeValidator, Field, model_validator
 from pu_spark.core.errors import InputError
 from pu_spark.core.settings import Settings
 from pu_spark.core.storable import storable
+from pu_spark.data.durations import Duration
+from pu_spark.data.schema import Field as SchemaField
 from pu_spark.data.schema import Schema, is_list, kind_of
 from pu_spark.features.columns import CONTEXT_PREFIX, MAX_FEATURES, Column
 from pu_spark.features.encoder import Encoder
@@ -33,6 +35,10 @@ class TableSettings(Settings):
     id: Names = Field(min_length=1)
     label: str | None = None
     positive_label: str | bool | int | float | None = None
+    negative_label: str | bool | int | float | None = None
+    time: str | None = None
+    label_delay: Duration | None = None
+    value: str | None = None
     features: Names = Field(default_factory=list)
     exclude: Names = Field(default_factory=list)
     text: Names = Field(default_factory=list)
@@ -52,6 +58,14 @@ class TableSettings(Settings):
             )
         return self
 
+    @model_validator(mode="after")
+    def _keys_have_their_columns(self) -> Self:
+        if self.label_delay is not None and self.time is None:
+            raise InputError("`label_delay` needs `time`, the column that says when each row happened.")
+        if self.negative_label is not None and self.label is None:
+            raise InputError("`negative_label` is a value of `label`. Give `label`, or list the ids in `negatives`.")
+        return self
+
 
 @storable("roles")
 class Roles:
@@ -63,6 +77,9 @@ class Roles:
     groups: list[str]
     seed: int
     entities: list[str] = dataclasses.field(default_factory=list)  # these are features too, as categories
+    negative_label: str | None = None
+    time: Column | None = None  # of dates or timestamps
+    value: str | None = None
 
     @classmethod
     def of(cls, settings: TableSettings, schema: Schema) -> Self:
@@ -77,7 +94,32 @@ class Roles:
             raise InputError(f"Column '{label}' cannot be both the label and an entity.")
         if len(ids) == 1 and ids[0] in entities:
             raise InputError(f"Column '{ids[0]}' is the id, which no two rows share, so it cannot be an entity.")
-        return cls(ids, label, positive_label, groups, settings.seed, entities)
+        negative_label = None if settings.negative_label is None else str(settings.negative_label)
+        time = None if settings.time is None else _time_column(schema[settings.time])
+        value = None if settings.value is None else _value_column(schema[settings.value], label)
+        return cls(ids, label, positive_label, groups, settings.seed, entities, negative_label, time, value)
+
+    @property
+    def carried(self) -> list[Column]:
+        """The columns that every row brings along, whatever its features: its time and then its value."""
+        return [*([self.time] if self.time else []), *([Column(self.value, "number")] if self.value else [])]
+
+
+def _time_column(field: SchemaField) -> Column:
+    if field.kind not in ("date", "timestamp"):
+        raise InputError(
+            f"Column '{field.name}' is of type {field.type_name}, and `time` needs dates or timestamps. Cast it, "
+            "or in a text file give its type under `csv.types`."
+        )
+    return Column(field.name, field.kind)
+
+
+def _value_column(field: SchemaField, label: str | None) -> str:
+    if field.name == label:
+        raise InputError(f"Column '{label}' cannot be both the label and the `value`.")
+    if field.kind != "number" or pa.types.is_boolean(field.type):
+        raise InputError(f"Column '{field.name}' is of type {field.type_name}, and `value` needs numbers. Cast it.")
+    return field.name
 
 
 def feature_columns(settings: TableSettings, roles: Roles, schema: Schema) -> list[Column]:

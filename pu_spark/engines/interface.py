@@ -31,6 +31,11 @@ class Selection:
     columns: list[Column]
     marks: pa.Table | None = None  # `id_texts` with their `marks`; every other row has 0
     class_numbers: Mapping[str | None, int] = field(default_factory=lambda: {None: 0})  # by label text and null
+    negative_labels: Sequence[str] = ()  # the label texts whose rows have Mark.NEGATIVE
+
+    @property
+    def has_marks(self) -> bool:
+        return self.marks is not None or bool(self.negative_labels)
 
 
 class Stratum(NamedTuple):

@@ -17,10 +17,8 @@ def with_peers(sampled: SampledTable) -> SampledTable:
         peers = find_peers(searched, sampled.seed)
         if not peers:
             return sampled
-        sample = with_derived(sampled.sample(), peers)
-        fair = sample if sampled.fair_sample() is sampled.sample() else with_derived(sampled.fair_sample(), peers)
-        encoder = replace(sampled.encoder, derived=peers)
-        return replace(sampled, encoder=encoder, with_verdicts=sample, without_verdicts=fair)
+        sampled = sampled.changed(lambda batch: with_derived(batch, peers))
+        return replace(sampled, encoder=replace(sampled.encoder, derived=peers))
 
 
 def _commonest_against_the_rest(sample: Batch) -> Batch:

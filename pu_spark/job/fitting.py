@@ -1,7 +1,7 @@
 """The two ways to come by a model: fit a new one, or load one that was stored."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import pandas as pd
@@ -121,9 +121,10 @@ class StoredModel:
 
     def get(self, sampled: SampledTable) -> tuple[TrainedModel, list[Metric]]:
         """The model, with its figures on tonight's table."""
-        model = self.trained.model
+        model = self.trained.model.informed(sampled)
         with sampled.journal.stage("evaluate", "Measuring the stored model"):
-            return self.trained, _appraised(model, model.evaluate(sampled.fair_sample()), sampled)
+            metrics = _appraised(model, model.evaluate(sampled.fair_sample()), sampled)
+        return replace(self.trained, model=model), metrics
 
 
 def _appraised(model: Model, metrics: list[Metric], sampled: SampledTable) -> list[Metric]:

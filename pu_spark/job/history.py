@@ -8,12 +8,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pu_spark.core.contracts import Task
 from pu_spark.data.ids import as_tuples, id_texts
 from pu_spark.data.rows import Mark
 from pu_spark.store.delta_store import View
 from pu_spark.store.outputs import Outputs, PastRun, id_columns, of_run
 
-_MARKS = {"positive": Mark.CONFIRMED, "negative": Mark.CLEARED, "unsure": Mark.UNSURE}
+_MARKS = {
+    "pu": {"positive": Mark.CONFIRMED, "negative": Mark.CLEARED, "unsure": Mark.UNSURE},
+    "noise": {"answered": Mark.ANSWERED, "unsure": Mark.UNSURE},
+}
 RECENT = datetime.timedelta(90)  # for which an audit gives the prior, and a reviewed group stays out of the top
 
 
@@ -54,8 +58,13 @@ class History:
         rows = self.verdicts.filter(pc.field("verdict").isin(verdicts) & (pc.field("run_date") >= since))
         return id_texts(id_columns(rows)) if len(rows) else None
 
-    def marks(self) -> dict[Mark, pa.Table]:
-        return {mark: ids for verdict, mark in _MARKS.items() if (ids := self.judged(verdict))}
+    def marks(self, task: Task) -> dict[Mark, pa.Table]:
+        return {mark: ids for verdict, mark in _MARKS[task].items() if (ids := self.judged(verdict))}
+
+    def right_labels(self) -> tuple[pa.Table, list[str]] | None:
+        """The `id_texts` of the rows that a verdict gives a class, and each one's class. None when there are none."""
+        rows = self.verdicts and self.verdicts.filter(pc.field("verdict") == "answered")
+        return (id_texts(id_columns(rows)), rows["right_label"].to_pylist()) if rows else None
 
     def listed_groups(self, ids: pa.Table, since: datetime.date) -> np.ndarray:
         """The hashes of the groups that these `id_texts` were in, on the queues since a date."""

@@ -10,12 +10,12 @@ from pu_spark.context.recipe import Recipe
 from pu_spark.core.contracts import Task
 from pu_spark.core.errors import InputError, listing
 from pu_spark.data.ids import spelled
-from pu_spark.data.labels import MAX_LABEL_VALUES, PU_CLASSES, class_numbers, pu_numbers
+from pu_spark.data.labels import MAX_LABEL_VALUES, PU_CLASSES, class_numbers, pu_numbers, spellings_of
 from pu_spark.data.roles import Roles, TableSettings, check_width, feature_columns, fitted_columns
-from pu_spark.data.rows import Mark, Rows, final_labels, marks_by_id
+from pu_spark.data.rows import Mark, Rows, final_labels, is_cleared, marks_by_id
 from pu_spark.engines.interface import Selection, Size, Stratum, Table, Warn
 from pu_spark.features.columns import MAX_TEXT_BYTES, Column
-from pu_spark.job.positives import PositiveList, join_positives
+from pu_spark.job.id_lists import IdList, join_positives, negative_ids
 from pu_spark.job.trained import TrainedModel
 
 MIN_POSITIVES = 10
@@ -43,10 +43,18 @@ class LabelledTable:
 
     @property
     def class_rows(self) -> np.ndarray:
-        given = np.array([self.selection.class_numbers[stratum.label] for stratum in self.strata], np.int32)
-        labels = final_labels(given, np.array([stratum.marks for stratum in self.strata], np.int32))
+        labels = final_labels(*self._given_and_marks())
         rows = [stratum.rows for stratum in self.strata]
         return np.bincount(labels + 1, rows, len(self.classes) + 1)[1:].astype(np.int64)
+
+    @property
+    def cleared_rows(self) -> int:
+        """How many rows were checked and found negative. They count among the unlabeled in `class_rows`."""
+        return int(is_cleared(*self._given_and_marks()) @ np.array([each.rows for each in self.strata], np.int64))
+
+    def _given_and_marks(self) -> tuple[np.ndarray, np.ndarray]:
+        given = np.array([self.selection.class_numbers[stratum.label] for stratum in self.strata], np.int32)
+        return given, np.array([stratum.marks for stratum in self.strata], np.int32)
 
     def look_up(self, ids: pa.Table) -> tuple[np.ndarray, Rows]:
         """The positions of those `id_texts` that the table holds, and their rows without features."""
@@ -59,7 +67,8 @@ def label_rows(
     settings: TableSettings,
     task: Task,
     warn: Warn,
-    positives: PositiveList | None = None,
+    positives: IdList | None = None,
+    negatives: IdList | None = None,
     verdicts: Mapping[Mark, pa.Table] | None = None,
     trained: TrainedModel | None = None,
 ) -> LabelledTable:
@@ -72,7 +81,11 @@ def label_rows(
         columns = feature_columns(settings, roles, schema)
     if task == "noise" and (positives or roles.label is None):
         raise InputError("A label-noise filter needs `label`, a column of classes, and takes no `positives`.")
+    if task == "noise" and (negatives or roles.negative_label is not None):
+        raise InputError("A label-noise filter takes no `negatives` or `negative_label`, as every row has a class.")
     lists = dict(verdicts or {})
+    if negatives:
+        lists[Mark.NEGATIVE] = negative_ids(negatives, schema, roles)
     if positives:
         table, lists[Mark.LISTED] = join_positives(table, Selection(roles, columns), positives, warn)
     marks = marks_by_id(lists)
@@ -82,14 +95,31 @@ def label_rows(
     sizes_by_column = dict(zip(sized, sizes, strict=True))
     _check_survey(schema.table, roles, strata, len(columns), sizes_by_column)
 
+    if negatives:
+        _check_negatives_found(len(lists[Mark.NEGATIVE]), strata, negatives.schema.table, schema.table, warn)
+
     values = {None, *(stratum.label for stratum in strata)}
     if task == "pu":
-        numbers, classes = pu_numbers(values, roles.label, roles.positive_label), PU_CLASSES
+        numbers, classes = pu_numbers(values, roles.label, roles.positive_label, roles.negative_label), PU_CLASSES
     else:
         is_numeric = not pa.types.is_string(schema[str(roles.label)].type)
         numbers, classes = class_numbers(values, roles.label, is_numeric, trained.classes if trained else None)
-    selection = Selection(roles, columns, marks, numbers)
+    negative_labels = spellings_of(roles.negative_label, values)
+    if roles.negative_label is not None and not negative_labels and not trained:
+        held = listing(sorted(value for value in values if value is not None))
+        warn(f"No row has the `negative_label` '{roles.negative_label}'. Column '{roles.label}' holds {held}.")
+    strata = [
+        each._replace(marks=each.marks | Mark.NEGATIVE.value) if each.label in negative_labels else each
+        for each in strata
+    ]
+    selection = Selection(roles, columns, marks, numbers, negative_labels)
     return LabelledTable(table, selection, task, classes, strata, sizes_by_column, lists.get(Mark.LISTED))
+
+
+def _check_negatives_found(listed: int, strata: list[Stratum], source: str, table: str, warn: Warn) -> None:
+    present = sum(stratum.rows for stratum in strata if stratum.marks & Mark.NEGATIVE)
+    if present < listed:
+        warn(f"{listed - present:,} of the {listed:,} cleared cases in {source} are not in {table}.")
 
 
 def _check_survey(table: str, roles: Roles, strata: list[Stratum], width: int, sizes: dict[Column, Size]) -> None:
@@ -158,3 +188,8 @@ def check_classes(labelled: LabelledTable, settings: TableSettings) -> None:
         )
     if not unlabeled:
         raise InputError(f"Every row of {table} is a known positive. Add the unlabeled rows to be ranked.")
+    if unlabeled == labelled.cleared_rows and any(stratum.marks & Mark.NEGATIVE for stratum in labelled.strata):
+        raise InputError(
+            f"Every row of {table} is a known positive or a cleared case, so none is left to rank. "
+            "`negative_label` and `negatives` are for rows that someone has checked, not for all the others."
+        )

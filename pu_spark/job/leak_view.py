@@ -19,9 +19,7 @@ def without_context(sampled: SampledTable) -> SampledTable:
     if sampled.labelled.context is None:
         return sampled
     entities = sampled.labelled.roles.entities
-    sample = _narrowed(sampled.sample(), entities)
-    fair = sample if sampled.fair_sample() is sampled.sample() else _narrowed(sampled.fair_sample(), entities)
-    return replace(sampled, with_verdicts=sample, without_verdicts=fair)
+    return sampled.changed(lambda batch: _narrowed(batch, entities))
 
 
 def _narrowed(batch: Batch, entities: Collection[str]) -> Batch:

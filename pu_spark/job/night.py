@@ -73,7 +73,7 @@ def choose_engine(config: Config) -> str:
 
 def _inputs(config: Config) -> dict[str, int]:
     """Each table that the job reads, with the bytes of memory that context takes for each of its rows."""
-    inputs = {config.positives: 0} if config.positives else {}
+    inputs = {name: 0 for name in (config.positives, config.negatives) if name}
     inputs |= {str(source["input"]): BYTES_A_LINK for source in config.links}
     return inputs | {config.input: bytes_a_row(len(config.entities), bool(config.links))}
 

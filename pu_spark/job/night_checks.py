@@ -38,7 +38,7 @@ def check_labels_kept(history: History, earlier: PastRun, labelled: LabelledTabl
 def check_verdicts_apply(history: History, own: dict[str, str], positives: str | None, labelled: LabelledTable) -> None:
     """Refuse verdicts on one label to another, whatever the options. A label that is only renamed keeps them."""
     earlier = next((run for run in history.runs if run.is_pu), None)
-    if earlier is None or not history.marks():
+    if earlier is None or not history.marks("pu"):
         return
     is_relabelled = any(identity_of(earlier)[key] != own[key] for key in ("label", "positive_label"))
     is_other_list = without_secrets(positives or "") != (json.loads(earlier.config).get("positives") or "")

@@ -6,16 +6,17 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 
 from pu_spark.data.text import TextColumns
+from pu_spark.data.text.options import is_among
 from pu_spark.engines.interface import Input
 from pu_spark.job import context, night_checks
 from pu_spark.job.audits import audited_prior, newest_precise_audit
 from pu_spark.job.history import RECENT
+from pu_spark.job.id_lists import read_id_list
 from pu_spark.job.labelling import LabelledTable, label_rows
 from pu_spark.job.linking import open_links
 from pu_spark.job.night import Night
-from pu_spark.job.positives import read_positives
 from pu_spark.job.same_job import check_same_job, identity_of, stored_id_fields
-from pu_spark.job.sampling import SampledTable, draw_sample
+from pu_spark.job.sampling import SampledTable, draw_sample, with_answers
 from pu_spark.job.scoring import check_id_names
 from pu_spark.store.schemas import RESERVED_NAMES
 
@@ -25,7 +26,10 @@ def open_input(night: Night) -> Iterator[Input]:
     """The input's rows that pass `where`."""
     config = night.config
     keys = [*config.group, *config.entities]
-    columns = TextColumns(config.id, keys, config.text, config.label, config.features or None, config.exclude)
+    named = [name for name in (config.time, config.value) if name]
+    features = [*config.features, *named] if config.features else None
+    exclude = [name for name in config.exclude if not is_among(name, named)]
+    columns = TextColumns(config.id, keys, config.text, config.label, features, exclude)
     with night.journal.stage("read", "Opening the input"):
         source = night.engine.open(config.input, config.csv, columns, night.journal.warn)
         if config.where:
@@ -42,9 +46,12 @@ def label(night: Night, source: Input) -> LabelledTable:
     config, model, warn = night.config, night.model, night.journal.warn
     with night.journal.stage("check", "Checking the input"):
         # With `where`, positives may add no rows of their own: those would have escaped it.
-        positives = read_positives(night.engine, config.positives, config.id, config.csv, warn, not config.where)
-        verdicts = night.history.marks() if model.task == "pu" else {}
-        labelled = label_rows(source.table, config, model.task, warn, positives, verdicts, model.trained)
+        positives = read_id_list(
+            night.engine, "positives", config.positives, config.id, config.csv, warn, not config.where
+        )
+        negatives = read_id_list(night.engine, "negatives", config.negatives, config.id, config.csv, warn)
+        verdicts = night.history.marks(model.task)
+        labelled = label_rows(source.table, config, model.task, warn, positives, negatives, verdicts, model.trained)
         model.check_table(labelled, config, warn)
         return labelled
 
@@ -98,7 +105,8 @@ def sample(night: Night, labelled: LabelledTable) -> tuple[SampledTable, datetim
             config = config.model_copy(update={"prior": prior})
             audit_date = audit[0]
     with night.journal.stage("sample", "Sampling"):
-        return draw_sample(labelled, config, night.journal, trained.encoder if trained else None), audit_date
+        sampled = draw_sample(labelled, config, night.journal, trained.encoder if trained else None)
+        return with_answers(sampled, night.history.right_labels()), audit_date
 
 
 def check_sample(night: Night, sampled: SampledTable) -> None:

@@ -8,7 +8,7 @@ import pyarrow as pa
 from pu_spark.core.contracts import Metric
 from pu_spark.core.errors import InputError
 from pu_spark.data.arrow_values import shown_values
-from pu_spark.data.config import QueueSizes
+from pu_spark.data.config import QueueSettings
 from pu_spark.data.ids import as_tuples, id_texts
 from pu_spark.engines.interface import Warn
 from pu_spark.job.results import Results
@@ -24,7 +24,11 @@ Queue = tuple[pa.Table, list[dict]]  # the ids, and for each the other columns o
 
 
 def build_queue(
-    results: Results, appraisal: Appraisal, sampled: SampledTable, sizes: QueueSizes, listed_before: Collection[tuple]
+    results: Results,
+    appraisal: Appraisal,
+    sampled: SampledTable,
+    sizes: QueueSettings,
+    listed_before: Collection[tuple],
 ) -> Queue:
     """The top rows by score, then the audit rows in random order."""
     top = results.top(sizes.top)

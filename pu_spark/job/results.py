@@ -32,7 +32,7 @@ def queue_columns(
     ]
 
     def work_out(rows: Rows, outputs: Outputs) -> Outputs:
-        is_closed = outputs["is_labeled"] | rows.has(Mark.CLEARED)
+        is_closed = outputs["is_labeled"] | rows.is_cleared
         values = {
             "__band": np.where(is_closed, _CLOSED, bands_of(outputs["percentile"])).astype(np.int32),
             "__ticket": uniform(rows.keys, purpose),

@@ -5,21 +5,23 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from pu_spark.context.names import is_context
 from pu_spark.context.screening import is_telling
 from pu_spark.core.batch import Batch
-from pu_spark.core.contracts import Prior, Result, Source
+from pu_spark.core.contracts import Answered, Prior, Result, Source
 from pu_spark.core.draws import sampling_bound
 from pu_spark.core.journal import Journal
 from pu_spark.data.roles import TableSettings, fitted_columns
-from pu_spark.data.rows import Mark, Rows, final_labels
+from pu_spark.data.rows import Mark, Rows, final_labels, is_cleared
 from pu_spark.engines.interface import Selection
 from pu_spark.features.encoder import Encoder
 from pu_spark.job.labelling import MIN_POSITIVES, LabelledTable
 
 SAMPLE_ROWS = 250_000
 SAMPLE_BYTES = 160_000_000  # wide rows get a smaller sample, so that it fits a driver with 1 GB
+_CLEARED_SHARE = 0.2  # of the room for the sample, which cleared rows get on top of it
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class SampledTable(Source):
     journal: Journal
     with_verdicts: Batch
     without_verdicts: Batch
+    cleared_rows: Batch | None = None
+    answered: Answered | None = None
 
     @property
     def selection(self) -> Selection:
@@ -45,6 +49,22 @@ class SampledTable(Source):
 
     def fair_sample(self) -> Batch:
         return self.without_verdicts
+
+    def cleared(self) -> Batch | None:
+        return self.cleared_rows
+
+    def answers(self) -> Answered | None:
+        return self.answered
+
+    def changed(self, change: Callable[[Batch], Batch]) -> "SampledTable":
+        """The table with one change made to each of its samples."""
+        sample = change(self.with_verdicts)
+        fair = sample if self.without_verdicts is self.with_verdicts else change(self.without_verdicts)
+        cleared = change(self.cleared_rows) if self.cleared_rows else None
+        answered = self.answered and self.answered._replace(rows=change(self.answered.rows))
+        return replace(
+            self, with_verdicts=sample, without_verdicts=fair, cleared_rows=cleared or None, answered=answered
+        )
 
     def total(self, cells_of: Callable[[Batch], np.ndarray], cells: int) -> np.ndarray:
         encoder = self.encoder  # so that the function travels without the table
@@ -68,11 +88,18 @@ def draw_sample(
     """Collect each class at its own rate, by key. Without an encoder, one is fitted to the sample."""
     selection = labelled.selection if encoder is None else encoded_selection(labelled, encoder)
     class_rows = labelled.class_rows
-    class_bounds = np.array([sampling_bound(rate) for rate in _sampling_rates(labelled, settings.sample_rows)])
-    every_marks = np.arange(1 if selection.marks is None else 2 ** len(Mark))
-    bounds = class_bounds[final_labels(np.arange(len(class_rows))[:, None], every_marks)]
-    rows = labelled.table.collect(selection, bounds)
-    rows = rows.take(np.argsort(rows.keys, kind="stable"))
+    room = settings.sample_rows or _room(labelled)
+    class_bounds = np.array([sampling_bound(rate) for rate in _sampling_rates(class_rows, room)])
+    cleared_bound = sampling_bound(min(1.0, _CLEARED_SHARE * room / max(labelled.cleared_rows, 1)))
+    every_class = np.arange(len(class_rows))[:, None]
+    every_marks = np.arange(max(stratum.marks for stratum in labelled.strata) + 1)
+    bounds = class_bounds[final_labels(every_class, every_marks)]
+    bounds = np.where(is_cleared(every_class, every_marks), np.maximum(bounds, cleared_bound), bounds)
+    drawn = labelled.table.collect(selection, bounds)
+    drawn = drawn.take(np.argsort(drawn.keys, kind="stable"))
+    is_sampled = drawn.keys.view(np.int64) <= class_bounds[drawn.labels]
+    rows = drawn if is_sampled.all() else drawn.take(np.flatnonzero(is_sampled))
+    cleared = drawn.take(np.flatnonzero(drawn.is_cleared))
 
     is_new = encoder is None
     if encoder is None:
@@ -81,13 +108,34 @@ def draw_sample(
         rarity = 1 / class_rows[rows.labels]
         chosen = [values[column.name] for column in columns]
         encoder = Encoder.fit(columns, chosen, rarity, journal.warn, labelled.roles.entities)
-        rows = replace(rows, values=[values[column.name] for column in encoder.columns])
+        positions = {column.name: position for position, column in enumerate(selection.columns)}
+        kept = [positions[column.name] for column in encoder.columns]
+        rows, cleared = (replace(each, values=[each.values[at] for at in kept]) for each in (rows, cleared))
     sample = rows.batch(encoder, _weights(rows.labels, class_rows))
     if is_new:
         encoder, sample = encoder.with_copies(sample, rows.values, labelled.task, journal.warn)
     fair = _without_verdicts(sample, rows, class_rows, class_bounds[0])
     prior = Prior(settings.prior, settings.unlabeled_prior)
-    return SampledTable(labelled, encoder, settings.seed, prior, labelled.classes, journal, sample, fair)
+    cleared_rows = (
+        cleared.batch(encoder, np.full(len(cleared), labelled.cleared_rows / len(cleared))) if cleared else None
+    )
+    return SampledTable(labelled, encoder, settings.seed, prior, labelled.classes, journal, sample, fair, cleared_rows)
+
+
+def with_answers(sampled: SampledTable, right_labels: tuple[pa.Table, list[str]] | None) -> SampledTable:
+    """The table with the rows whose right class a verdict gives. `right_labels` are their `id_texts` and classes."""
+    if right_labels is None or sampled.labelled.task == "pu":
+        return sampled
+    ids, names = right_labels
+    found = sampled.labelled.table.look_up(sampled.selection, ids)
+    right = pd.Index(sampled.classes).get_indexer(names)[found.positions].astype(np.int32)
+    if unknown := int((right < 0).sum()):
+        sampled.warn(f"{unknown:,} verdicts give a class that no row has tonight, so they are not used.")
+    order = np.argsort(found.rows.keys, kind="stable")
+    usable = order[right[order] >= 0]
+    if not len(usable):
+        return sampled
+    return replace(sampled, answered=Answered(found.rows.take(usable).batch(sampled.encoder), right[usable]))
 
 
 def _is_wanted(column: str, values: pd.Series, rows: Rows) -> bool:
@@ -95,14 +143,17 @@ def _is_wanted(column: str, values: pd.Series, rows: Rows) -> bool:
     return not is_context(column) or is_telling(values.to_numpy(float), rows.labels)
 
 
-def _sampling_rates(labelled: LabelledTable, sample_rows: int | None) -> np.ndarray:
-    """Classes share the sample equally, and what a small class leaves goes to the others."""
-    class_rows = labelled.class_rows
-    row_bytes: float = 8 * len(labelled.selection.columns) + 16 * len(class_rows)
+def _room(labelled: LabelledTable) -> float:
+    """How many rows of this table the sample has room for."""
+    row_bytes: float = 8 * len(labelled.selection.columns) + 16 * len(labelled.classes)
     row_bytes += sum(
         size.total / labelled.rows * (8 if column.kind == "vector" else 1) for column, size in labelled.sizes.items()
     )
-    room = sample_rows or min(SAMPLE_ROWS, SAMPLE_BYTES / row_bytes)
+    return min(SAMPLE_ROWS, SAMPLE_BYTES / row_bytes)
+
+
+def _sampling_rates(class_rows: np.ndarray, room: float) -> np.ndarray:
+    """Classes share the sample equally, and what a small class leaves goes to the others."""
     rates = np.ones(len(class_rows))
     for done, number in enumerate(np.argsort(class_rows, kind="stable")):
         taken = min(class_rows[number], int(room / (len(rates) - done)))

@@ -6,7 +6,7 @@ import numpy as np
 
 from pu_spark.core.contracts import Output
 from pu_spark.core.errors import InputError, listing
-from pu_spark.data.rows import Mark, Rows
+from pu_spark.data.rows import Rows
 from pu_spark.engines.interface import Table
 from pu_spark.job.labelling import LabelledTable
 from pu_spark.job.sampling import encoded_selection
@@ -33,7 +33,7 @@ def score_rows(
 
     def score(rows: Rows) -> Outputs:
         outputs = model.score(rows.batch(encoder))
-        is_cleared = rows.has(Mark.CLEARED) & ~rows.is_input_positive
+        is_cleared = rows.is_cleared
         if is_cleared.any():  # investigators have the last word, though the score stands
             outputs["is_predicted_positive"] = outputs["is_predicted_positive"] & ~is_cleared
             outputs["probability"] = np.where(is_cleared, 0.0, outputs["probability"])

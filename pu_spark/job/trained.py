@@ -44,6 +44,7 @@ class TrainedModel:
             "seed": roles.seed,
             "group": roles.groups,
             "entities": roles.entities,
+            "time": roles.time and roles.time.name,
             "prior": prior,
             "unlabeled_prior": unlabeled_prior,
         }

@@ -15,7 +15,7 @@ RESULTS = ("scores", "label_issues")  # with a row for each of the input's
 # These stay small, and compact into one file. The others are partitioned by `run_date`.
 UNPARTITIONED = ("runs", "verdicts")
 # These have gained a field since format 1. A write adds it to an older table, whose rows then have it as null.
-WIDENED = ("review_queue", "audits")
+WIDENED = ("review_queue", "audits", "verdicts")
 # An audit's verdicts add these metrics. They outlive a rerun of their date.
 AUDIT_METRICS = "(metric = 'hidden_positives' OR metric LIKE 'audit%')"
 
@@ -68,8 +68,11 @@ SCHEMAS: dict[str, Fields] = {
         ("group_hash", _LONG, "A hash of the row's `group`, by which a reviewed group stays out of the top"),
     ],
     "verdicts": [
-        ("verdict", _TEXT, "positive, negative, unsure or withdrawn"),
+        ("verdict", _TEXT, "positive, negative, answered (with `right_label`), unsure or withdrawn"),
         ("recorded_at", _TIME, "When this verdict was stored"),
+        ("right_label", _TEXT, "For a job that finds wrong labels, the class that the reviewer gave"),
+        ("verdict_note", _TEXT, "What the reviewer noted"),
+        ("reviewed_by", _TEXT, "Who the reviewer was"),
     ],
     "models": [
         ("method", _TEXT, "The method that was fitted"),

@@ -15,7 +15,7 @@ from pu_spark.core.parcels import Parcel, Parcels, by_bucket
 from pu_spark.data.arrow_values import plain_values, standardised, value_sizes
 from pu_spark.data.ids import hash_keys, id_text, id_texts, spelled
 from pu_spark.data.roles import Roles
-from pu_spark.data.rows import Rows
+from pu_spark.data.rows import Mark, Rows
 from pu_spark.data.schema import Field, Schema, standard_type
 from pu_spark.engines.interface import Found, Scorer, Selection, Size, Stratum, Table, repeated_keys
 from pu_spark.engines.local.parcels import LocalParcels
@@ -81,6 +81,9 @@ class LocalTable(Table):
         if selection.marks is not None:
             wanted, rows = self._matches(selection.roles, selection.marks)
             marks[rows] = selection.marks["marks"].to_numpy()[wanted]
+        if selection.negative_labels:
+            positions, values = self._label_values(selection.roles)
+            marks[np.array([value in selection.negative_labels for value in values])[positions]] |= Mark.NEGATIVE.value
         return marks
 
     def _without_values(self, selection: Selection) -> Rows:
@@ -93,12 +96,12 @@ class LocalTable(Table):
 
     def _with_values(self, selection: Selection, everyone: Rows, chosen: np.ndarray | slice) -> Rows:
         values = []
-        for column in selection.columns:
+        for column in [*selection.columns, *selection.roles.carried]:
             array = self.arrays[column.name]
             values.append(plain_values(array[chosen] if isinstance(chosen, slice) else array.take(chosen), column.kind))
         parts = (everyone.keys, everyone.groups, everyone.given, everyone.marks)
         keys, groups, given, marks = (part[chosen] for part in parts)
-        return Rows(keys, groups, given, marks, values)
+        return Rows(keys, groups, given, marks, values).carrying(selection.roles)
 
     def _each_batch(self, selection: Selection, work: Callable[[Rows], Result]) -> list[Result]:
         everyone = self._without_values(selection)

@@ -20,7 +20,7 @@ from pu_spark.core.errors import InputError
 from pu_spark.core.parcels import Parcel, Parcels
 from pu_spark.core.secrets import first_line
 from pu_spark.data.roles import Roles
-from pu_spark.data.rows import Rows
+from pu_spark.data.rows import Mark, Rows
 from pu_spark.data.schema import Field, Schema
 from pu_spark.engines.interface import Found, Scorer, Selection, Size, Stratum, Table, repeated_keys
 from pu_spark.engines.spark import columns, udfs
@@ -81,8 +81,14 @@ class SparkTable(Table):
 
     def _marked(self, selection: Selection) -> DataFrame:
         if selection.marks is None:
-            return self._positional.withColumn("marks", F.lit(0))
-        return self._joined(self._positional, selection.roles, selection.marks, "left").fillna({"marks": 0})
+            marked = self._positional.withColumn("marks", F.lit(0))
+        else:
+            marked = self._joined(self._positional, selection.roles, selection.marks, "left").fillna({"marks": 0})
+        if selection.negative_labels:
+            is_negative = self._label_text(selection.roles).isin(list(selection.negative_labels))
+            negative = F.when(is_negative, Mark.NEGATIVE.value).otherwise(0)
+            marked = marked.withColumn("marks", F.col("marks").bitwiseOR(negative))
+        return marked
 
     def _class_number(self, selection: Selection) -> Column:
         return columns.class_number(self._label_text(selection.roles), selection.class_numbers)
@@ -90,14 +96,14 @@ class SparkTable(Table):
     def _sent(self, selection: Selection) -> tuple[list[Column], udfs.Wire]:
         """What Spark hands to Python of a marked frame, and how to read it there."""
         roles = selection.roles
-        wire = udfs.Wire.of(selection.columns, bool(roles.groups), selection.marks is not None)
+        wire = udfs.Wire.of(selection.columns, roles, selection.has_marks)
         values = {
             position: columns.plain_values(*self._typed(column.name), column.kind)
-            for position, column in enumerate(selection.columns)
+            for position, column in enumerate([*selection.columns, *roles.carried])
         }
         array = [F.array(*map(values.pop, wire.in_array))] if wire.in_array else []
         inputs = [self._key(roles), self._class_number(selection)]
-        inputs += [self._group(roles)] if wire.has_groups else []
+        inputs += [self._group(roles)] if roles.groups else []
         inputs += [F.col("marks")] if wire.has_marks else []
         inputs += [*values.values(), *array]
         return [column.alias(f"in{position}") for position, column in enumerate(inputs)], wire

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from pyspark import cloudpickle
 
+from pu_spark.data.roles import Roles
 from pu_spark.data.rows import Rows
 from pu_spark.engines.interface import Scorer, repeated_keys
 from pu_spark.features.columns import Column
@@ -21,29 +22,30 @@ _FEWEST_IN_ARRAY = 25
 
 @dataclass(frozen=True)
 class Wire:
-    """How rows cross to Python: the key, the class, any group and marks, the features, and any array of numbers."""
+    """How rows cross to Python: the key, the class, any group and marks, the features, the carried columns,
+    and any array of numbers."""
 
-    has_groups: bool
+    roles: Roles
     has_marks: bool
     in_array: list[int]  # positions among the features
 
     @classmethod
-    def of(cls, columns: Sequence[Column], has_groups: bool, has_marks: bool) -> Self:
+    def of(cls, columns: Sequence[Column], roles: Roles, has_marks: bool) -> Self:
         numbers = [position for position, column in enumerate(columns) if column.kind == "number"]
-        return cls(has_groups, has_marks, numbers if len(numbers) >= _FEWEST_IN_ARRAY else [])
+        return cls(roles, has_marks, numbers if len(numbers) >= _FEWEST_IN_ARRAY else [])
 
     def rows(self, columns: Iterable[pd.Series]) -> Rows:
         waiting = iter(columns)
         keys = next(waiting).to_numpy(np.int64).view(np.uint64)
         given = next(waiting).to_numpy(np.int32)
-        groups = next(waiting).to_numpy(np.int64).view(np.uint64) if self.has_groups else keys
+        groups = next(waiting).to_numpy(np.int64).view(np.uint64) if self.roles.groups else keys
         marks = next(waiting).to_numpy(np.int32) if self.has_marks else np.zeros(len(keys), np.int32)
         values = list(waiting)
         if self.in_array:
             numbers = np.concatenate(values.pop().tolist() or [[]]).reshape(-1, len(self.in_array))
             for position, column in zip(self.in_array, numbers.T, strict=True):
                 values.insert(position, pd.Series(column, copy=False))
-        return Rows(keys, groups, given, marks, values)
+        return Rows(keys, groups, given, marks, values).carrying(self.roles)
 
 
 # A worker keeps its last model from task to task, with all that the model has worked out for itself.

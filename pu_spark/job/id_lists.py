@@ -1,4 +1,4 @@
-"""Reads a list of known positives, in whatever form a user has it, and joins it to the table."""
+"""Reads a list of known positives or of cleared cases, in whatever form a user has it, and joins it to the table."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ import pyarrow as pa
 from pu_spark.core.errors import InputError, listing
 from pu_spark.data import id_lists
 from pu_spark.data.arrow_values import shown_values, standardised
-from pu_spark.data.roles import check_kind
+from pu_spark.data.roles import Roles, check_kind
 from pu_spark.data.schema import Schema
 from pu_spark.data.text import TextColumns, TextOptions
 from pu_spark.engines.choice import engine_and_table, is_spark_frame
@@ -22,43 +22,53 @@ _ROWS_TO_COMPARE = 1000
 
 
 @dataclass(frozen=True)
-class PositiveList:
+class IdList:
     rows: pa.Table
     schema: Schema
     may_add_rows: bool  # as case-control data does
 
 
-def read_positives(
-    engine: Engine, positives: Any, ids: list[str], options: TextOptions, warn: Warn, may_add_rows: bool
-) -> PositiveList | None:
-    """`positives` is a path, a catalog name, a frame, any collection of ids, or None."""
-    if positives is None:
+def read_id_list(
+    engine: Engine, key: str, given: Any, ids: list[str], options: TextOptions, warn: Warn, may_add_rows: bool = False
+) -> IdList | None:
+    """`given` is the value of `key`: a path, a catalog name, a frame, any collection of ids, or None."""
+    if given is None:
         return None
-    if isinstance(positives, str | PathLike):
-        opened = engine.open(fspath(positives), options.for_lists(), TextColumns(ids, features=()), warn)
-        return PositiveList(opened.table.to_arrow(), opened.table.schema, may_add_rows and not opened.is_text)
-    _, table = engine_and_table(_as_frame(positives, ids), "the list of positives")
-    return PositiveList(table.to_arrow(), table.schema, may_add_rows)
+    if isinstance(given, str | PathLike):
+        opened = engine.open(fspath(given), options.for_lists(), TextColumns(ids, features=()), warn)
+        return IdList(opened.table.to_arrow(), opened.table.schema, may_add_rows and not opened.is_text)
+    _, table = engine_and_table(_as_frame(key, given, ids), f"the list of {key}")
+    return IdList(table.to_arrow(), table.schema, may_add_rows)
 
 
-def _as_frame(positives: Any, ids: list[str]) -> Any:
-    if is_spark_frame(positives) or isinstance(positives, pd.DataFrame):
-        return positives
-    if isinstance(positives, Mapping):
-        positives = pd.Series(positives, name="value").rename_axis(ids)
-    if isinstance(positives, pd.Series) and positives.index.names[0] is not None:
-        return positives.to_frame(positives.name or "value")
-    if isinstance(positives, pd.Series | pd.Index | np.ndarray) and positives.ndim == len(ids) == 1:
-        return pd.DataFrame({ids[0]: pd.Series(positives).array})  # in its own type, which shows any rounding
-    if not isinstance(positives, Iterable):
-        raise InputError(f"`positives` must be a list of ids, a frame or a path, but is {positives!r}.")
+def _as_frame(key: str, given: Any, ids: list[str]) -> Any:
+    if is_spark_frame(given) or isinstance(given, pd.DataFrame):
+        return given
+    if isinstance(given, Mapping):
+        given = pd.Series(given, name="value").rename_axis(ids)
+    if isinstance(given, pd.Series) and given.index.names[0] is not None:
+        return given.to_frame(given.name or "value")
+    if isinstance(given, pd.Series | pd.Index | np.ndarray) and given.ndim == len(ids) == 1:
+        return pd.DataFrame({ids[0]: pd.Series(given).array})  # in its own type, which shows any rounding
+    if not isinstance(given, Iterable):
+        raise InputError(f"`{key}` must be a list of ids, a frame or a path, but is {given!r}.")
     try:
-        return pd.DataFrame(list(positives), columns=ids, dtype=object)
+        return pd.DataFrame(list(given), columns=ids, dtype=object)
     except ValueError:
-        raise InputError(f"Each item of `positives` must be one id, with a value for {listing(ids)} alone.") from None
+        raise InputError(f"Each item of `{key}` must be one id, with a value for {listing(ids)} alone.") from None
 
 
-def join_positives(table: Table, selection: Selection, positives: PositiveList, warn: Warn) -> tuple[Table, pa.Table]:
+def negative_ids(negatives: IdList, schema: Schema, roles: Roles) -> pa.Table:
+    """The distinct `id_texts` of the cleared cases."""
+    rows = id_lists.negative_rows(negatives.rows, negatives.schema, schema, roles)
+    return _distinct(id_lists.listed_ids(rows, negatives.schema, schema, roles.ids))
+
+
+def _distinct(ids: pa.Table) -> pa.Table:
+    return ids.drop_null().group_by(ids.column_names).aggregate([])
+
+
+def join_positives(table: Table, selection: Selection, positives: IdList, warn: Warn) -> tuple[Table, pa.Table]:
     """The table, with any rows that case-control data adds, and the distinct `id_texts` of the positives."""
     roles, listed = selection.roles, positives.schema
     features = [column.name for column in selection.columns]
@@ -73,13 +83,14 @@ def join_positives(table: Table, selection: Selection, positives: PositiveList, 
         raise InputError(f"The list of positives, {listed.table}, is empty.")
     ids = id_lists.listed_ids(rows, listed, table.schema, roles.ids)
     needed = list(dict.fromkeys([*roles.ids, *roles.groups, *roles.entities, *features]))
+    needed += [column.name for column in roles.carried if column.name in listed and column.name not in needed]
     if positives.may_add_rows and all(name in listed for name in needed):
         for column in selection.columns:
             if column.name not in roles.entities:
                 check_kind(column, listed)
         own_rows = pa.table({name: _cast(rows[listed[name].name], table.schema, name) for name in needed})
         table = _with_own_rows(table, selection, own_rows, ids, warn)
-    return table, ids.drop_null().group_by(ids.column_names).aggregate([])
+    return table, _distinct(ids)
 
 
 def _cast(values: pa.ChunkedArray, schema: Schema, name: str) -> pa.Array:
