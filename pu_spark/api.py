@@ -3,7 +3,6 @@
 import datetime
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,11 +18,11 @@ from pu_spark.engines.choice import engine_and_table, frame_like, is_stream
 from pu_spark.engines.interface import Engine, Table, Warn
 from pu_spark.job.context import add_context
 from pu_spark.job.fitting import NewModel, StoredModel, metrics_frame
+from pu_spark.job.frames import checked_sample
 from pu_spark.job.id_lists import read_id_list
 from pu_spark.job.labelling import LabelledTable, label_rows
 from pu_spark.job.linking import open_links, table_on
-from pu_spark.job.sampling import SampledTable, draw_sample
-from pu_spark.job.scoring import check_id_names, score_rows
+from pu_spark.job.scoring import score_rows
 from pu_spark.job.trained import TrainedModel
 from pu_spark.methods import DEFAULT_METHOD, comparison, method_from
 from pu_spark.store import model_format
@@ -189,31 +188,6 @@ def compare(
     settings = TableSettings(id=id, label=label, **keys)
     with checked_sample(frame, NewModel(chosen[0]), settings, positives, where, links, negatives) as sampled:
         return comparison.compare(sampled, chosen)
-
-
-@contextmanager
-def checked_sample(
-    frame: Any,
-    model: NewModel,
-    settings: TableSettings,
-    positives: Any = None,
-    where: str | None = None,
-    links: Any = None,
-    negatives: Any = None,
-) -> Iterator[SampledTable]:
-    """A frame taken through a run's steps up to the fit. Its context is kept until the block ends."""
-    journal = Journal()
-    engine, table = engine_and_table(frame)
-    table = table if where is None else engine.filtered(table, where, None)
-    listed = read_id_list(engine, "positives", positives, settings.id, TextOptions(), journal.warn, where is None)
-    cleared = read_id_list(engine, "negatives", negatives, settings.id, TextOptions(), journal.warn)
-    labelled = label_rows(table, settings, model.task, journal.warn, listed, cleared)
-    check_id_names(labelled.roles.ids, model.model_type.outputs)
-    model.check_table(labelled, settings, journal.warn)
-    with add_context(labelled, open_links(engine, links, TextOptions(), journal.warn), journal) as labelled:
-        sampled = draw_sample(labelled, settings, journal)
-        model.check_sample(sampled, settings)
-        yield model.derive(sampled)
 
 
 def load(path: str | os.PathLike[str]) -> FittedModel:
