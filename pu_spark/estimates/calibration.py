@@ -1,9 +1,12 @@
 """The chance that an unlabeled row is positive, from where it ranks and a prior.
 
 Under SCAR, Pr(y=1 | x, s=0) is the positive share of U times the ratio of P's density to U's at x. That ratio
-is the slope of the held-out recall curve, so it does not change when the sample thins U.
+is the slope of the held-out recall curve, so it does not change when the sample thins U. Where the labels are biased,
+`label_bias` takes the same curve from an audit.
 """
 
+from dataclasses import dataclass, field, fields
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -30,6 +33,7 @@ def likelihood_ratios(held_out: HeldOut) -> tuple[np.ndarray, np.ndarray]:
 class Calibration:
     shares_above: np.ndarray
     probabilities: np.ndarray
+    audit_trials: float | None = None  # for a curve from an audit: how many independent positives it is worth
 
     @classmethod
     def fit(cls, held_out: HeldOut, unlabeled_prior: float) -> Self:
@@ -54,3 +58,34 @@ class Calibration:
 
     def probability(self, share_below: np.ndarray) -> np.ndarray:
         return np.interp(1 - share_below, self.shares_above, self.probabilities)
+
+    def corrected(self, held_out: HeldOut) -> HeldOut:
+        """The held-out scores, with the recall that these probabilities imply if they come from an audit."""
+        if self.audit_trials is None:
+            return held_out
+        return AuditedHeldOut(**{each.name: getattr(held_out, each.name) for each in fields(held_out)}, audited=self)
+
+
+@dataclass(frozen=True)
+class AuditedHeldOut(HeldOut):
+    """Held-out scores whose recall comes from an audit. The AUC and the curve are still the known positives'."""
+
+    audited: Calibration = field(kw_only=True)
+
+    @cached_property
+    def _recalls(self) -> np.ndarray:
+        """The share of the hidden positives above each of the calibration's knots."""
+        shares, probabilities = self.audited.shares_above, self.audited.probabilities
+        found = np.cumsum([0, *np.diff(shares) * (probabilities[:-1] + probabilities[1:]) / 2])
+        return found / found[-1]
+
+    @property
+    def recall_trials(self) -> float:
+        assert self.audited.audit_trials is not None
+        return self.audited.audit_trials
+
+    def recall(self, share: float) -> float:
+        return float(np.interp(share, self.audited.shares_above, self._recalls))
+
+    def share_for_recall(self, recall: float) -> float:
+        return float(np.interp(recall, self._recalls, self.audited.shares_above))

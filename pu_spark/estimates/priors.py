@@ -7,7 +7,7 @@ look like positives are counted in, and on real tables that can multiply the tru
 import numpy as np
 
 from pu_spark.core.contracts import Metric
-from pu_spark.estimates.calibration import likelihood_ratios
+from pu_spark.estimates.calibration import AuditedHeldOut, likelihood_ratios
 from pu_spark.estimates.ranking import Z95, HeldOut, wilson
 
 Interval = tuple[float, float, float]  # value, lower, upper
@@ -82,7 +82,9 @@ def given_prior(held_out: HeldOut, unlabeled_prior: float, flagged_share: float)
         Metric("unlabeled_prior", unlabeled_prior),
         Metric("label_frequency", label_frequency_of(unlabeled_prior, share)),
     ]
-    if unlabeled_prior < 1:
+    if isinstance(held_out, AuditedHeldOut):
+        metrics.append(Metric("recall_from_audit", 1))
+    elif unlabeled_prior < 1:
         corrected = (np.array(held_out.auc()[1:]) - unlabeled_prior / 2) / (1 - unlabeled_prior)
         metrics.append(Metric("corrected_auc", *np.clip(corrected, 0, 1)))
     if flagged_share > 0:
