@@ -8,11 +8,14 @@ import pyarrow as pa
 from pu_spark.core.journal import Journal, log
 from pu_spark.data.ids import as_tuples
 from pu_spark.estimates.priors import prior_of
+from pu_spark.job.history import RECENT
+from pu_spark.job.night import Night
+from pu_spark.job.same_job import identity_of
 from pu_spark.review.findings import Findings
 from pu_spark.store.delta_store import View
 from pu_spark.store.outputs import Outputs, PastRun, id_columns, of_run
 
-_OUTCOMES = {"positive": 1.0, "negative": 0.0}
+OUTCOMES = {"positive": 1.0, "negative": 0.0}
 
 
 def verdicts_by_id(rows: pa.Table | None) -> dict[tuple, str]:
@@ -21,7 +24,7 @@ def verdicts_by_id(rows: pa.Table | None) -> dict[tuple, str]:
 
 def findings_of(queue: pa.Table, verdicts: dict[tuple, str], run: PastRun | None) -> Findings | None:
     """What the verdicts say of one run's rows of `audits`. None while no random row has an answer."""
-    outcomes = np.array([_OUTCOMES.get(verdicts.get(ids, ""), np.nan) for ids in as_tuples(id_columns(queue))])
+    outcomes = np.array([OUTCOMES.get(verdicts.get(ids, ""), np.nan) for ids in as_tuples(id_columns(queue))])
     strata = queue["stratum"].to_numpy()
     if np.isnan(outcomes[strata > 0]).all():
         return None
@@ -40,6 +43,21 @@ def newest_precise_audit(
         queue = key in by_key and outputs.store.read(View("audits", of_run(*key)))
         if queue and (findings := findings_of(queue, answers, by_key[key])) and findings.is_precise:
             return key[0], findings
+    return None
+
+
+def usable_audit(night: Night) -> tuple[PastRun, Findings] | None:
+    """The newest precise audit of the last 90 days that describes tonight's whole table, by today's verdicts."""
+    history = night.history
+    if history.verdicts is None:
+        return None
+    same_rows = [run for run in history.runs if identity_of(run)["where"] == night.identity["where"]]
+    runs = {run.key: run for run in same_rows if night.date - RECENT <= run.run_date <= night.date}
+    verdicts = verdicts_by_id(history.verdicts)
+    for key in history.outputs.audit_metrics():
+        queue = key in runs and history.outputs.store.read(View("audits", of_run(*key)))
+        if queue and (findings := findings_of(queue, verdicts, runs[key])) and findings.is_precise:
+            return runs[key], findings
     return None
 
 

@@ -15,14 +15,24 @@ RESULTS = ("scores", "label_issues")  # with a row for each of the input's
 # These stay small, and compact into one file. The others are partitioned by `run_date`.
 UNPARTITIONED = ("runs", "verdicts")
 # These have gained a field since format 1. A write adds it to an older table, whose rows then have it as null.
-WIDENED = ("review_queue", "audits", "verdicts")
-# An audit's verdicts add these metrics. They outlive a rerun of their date.
-AUDIT_METRICS = "(metric = 'hidden_positives' OR metric LIKE 'audit%')"
+WIDENED = ("review_queue", "audits", "verdicts", "label_issues")
+# Verdicts add these metrics: an audit's estimates, and the top's hit rate. They outlive a rerun of their date.
+ESTIMATE_METRICS = "(metric LIKE 'hidden%' OR metric LIKE 'audit%' OR metric = 'wrong_label_rate')"
+HIT_RATE_METRIC = "metric = 'queue_hit_rate'"
+AUDIT_METRICS = f"({ESTIMATE_METRICS} OR {HIT_RATE_METRIC})"
 
 _TEXT, _DOUBLE, _INT, _LONG, _BOOLEAN = pa.string(), pa.float64(), pa.int32(), pa.int64(), pa.bool_()
 _TIME = pa.timestamp("us", "UTC")
 _REASONS = pa.list_(pa.struct([("column", _TEXT), ("value", _TEXT), ("contribution", _DOUBLE), ("text", _TEXT)]))
-_KIND = ("kind", _TEXT, "top for one of the highest scores, or audit for a row drawn at random")
+_SHOWN = pa.list_(pa.struct([("column", _TEXT), ("value", _TEXT), ("is_number", _BOOLEAN)]))
+_RELATED = pa.list_(
+    pa.struct(
+        [("column", _TEXT), ("value", _TEXT), ("rows", _LONG), ("total_value", _DOUBLE), ("other_ids", pa.list_(_TEXT))]
+    )
+)
+_KIND = ("kind", _TEXT, "top for one of the first suspects, or audit for a row drawn at random")
+_ROW_VALUE = ("row_value", _DOUBLE, "The row's entry in the `value` column; null where it is missing or infinite")
+_GIVEN_LABEL = ("given_label", _TEXT, "For a job that finds wrong labels, the label in the input")
 _DRAW_PROBABILITY = ("draw_probability", _DOUBLE, "The row's chance of being listed; 1 for a top row")
 
 RUN_COLUMNS: Fields = [
@@ -54,25 +64,39 @@ SCHEMAS: dict[str, Fields] = {
         ("is_in_window", _BOOLEAN, "True for the bins that thresholds were drawn from"),
     ],
     "review_queue": [
-        ("rank", _INT, "Order of review: the top rows by score, then the audit rows in random order"),
-        ("score", _DOUBLE, "The row's score"),
+        ("rank", _INT, "Order of review: the top rows, best first, then the audit rows in random order"),
+        ("score", _DOUBLE, "The row's score; for a job that finds wrong labels, the doubt about its label"),
         _KIND,
         _DRAW_PROBABILITY,
         ("is_new", _BOOLEAN, "True when the queue of the last earlier date did not list the row"),
         ("reasons", _REASONS, "Up to three columns, each with the row's value, the score it adds and a sentence"),
+        (
+            "talking_points",
+            pa.list_(_TEXT),
+            "The reasons in words, with plain facts added so that each row has as many",
+        ),
+        _ROW_VALUE,
+        ("expected_value", _DOUBLE, "The row's probability times its worth; null without `value` and a prior"),
+        ("shown_columns", _SHOWN, "The columns of `review.show`, each with the row's value as text"),
+        ("related_rows", _RELATED, "For each group or entity that the row shares: its rows, their value and some ids"),
+        _GIVEN_LABEL,
+        ("suggested_label", _TEXT, "For a job that finds wrong labels, the class that it suggests"),
     ],
     "audits": [
         _KIND,
-        ("stratum", _INT, "0 for the top rows; audit rows with the same number were drawn from one range of scores"),
+        ("stratum", _INT, "0 for the top rows; audit rows with the same number had the same chance of being drawn"),
         _DRAW_PROBABILITY,
         ("group_hash", _LONG, "A hash of the row's `group`, by which a reviewed group stays out of the top"),
+        _ROW_VALUE,
+        _GIVEN_LABEL,
+        ("recent_days", _DOUBLE, "The `review.recent` that the queue was limited to; null for the whole table"),
     ],
     "verdicts": [
         ("verdict", _TEXT, "positive, negative, answered (with `right_label`), unsure or withdrawn"),
         ("recorded_at", _TIME, "When this verdict was stored"),
         ("right_label", _TEXT, "For a job that finds wrong labels, the class that the reviewer gave"),
-        ("verdict_note", _TEXT, "What the reviewer noted"),
-        ("reviewed_by", _TEXT, "Who the reviewer was"),
+        ("note", _TEXT, "What the reviewer noted"),
+        ("reviewer", _TEXT, "Who the reviewer was"),
     ],
     "models": [
         ("method", _TEXT, "The method that was fitted"),
@@ -101,9 +125,11 @@ SCHEMAS: dict[str, Fields] = {
     ],
 }
 
-# These stand beside the id in some table, so no id may have their names.
+# These stand beside the id in some table, so no id may have their names. Columns that came after format 1 are not
+# listed: an id that has such a name keeps it, and the table goes without that column.
 RESERVED_NAMES = [
-    name for table in ("review_queue", "audits", "verdicts") for name, _, _ in SCHEMAS[table] + RUN_COLUMNS
+    *("rank", "score", "kind", "draw_probability", "is_new", "reasons", "stratum", "verdict", "recorded_at"),
+    *(name for name, _, _ in RUN_COLUMNS),
 ]
 
 
@@ -122,8 +148,15 @@ def id_fields(schema: pa.Schema) -> list[pa.Field]:
 
 def results_schema(ids: Iterable[pa.Field], outputs: Fields) -> pa.Schema:
     """The schema of a table with these id columns and these others."""
-    own = [commented(*field) for field in outputs + RUN_COLUMNS]
-    return pa.schema([*(commented(field.name, field.type, ID_COMMENT) for field in ids), *own])
+    first = [commented(field.name, field.type, ID_COMMENT) for field in ids]
+    taken = {field.name.casefold() for field in first}
+    return pa.schema([*first, *(commented(*field) for field in outputs + RUN_COLUMNS if field[0] not in taken)])
+
+
+def values_of(rows: pa.Table, column: str) -> list:
+    """A column of a stored table. All None where the table is too old to have it, or an id has its name."""
+    is_there = column in rows.column_names and column not in [field.name for field in id_fields(rows.schema)]
+    return rows[column].to_pylist() if is_there else [None] * len(rows)
 
 
 def table_properties(table: str, schema: pa.Schema) -> dict[str, str]:
