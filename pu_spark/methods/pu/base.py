@@ -20,7 +20,7 @@ from pu_spark.estimates.thresholds import Target, Threshold, counted_cut, flagge
 from pu_spark.methods.noise import FILTERS
 from pu_spark.methods.noise.base import NoiseFilter
 
-_RECALL_ABOVE_RELIABLE_NEGATIVES = 0.95
+RECALL_ABOVE_RELIABLE_NEGATIVES = 0.95
 _BATCH_ROWS = 20_000
 
 
@@ -105,9 +105,14 @@ class PUModel(Model):
         }
         return {name: int(counts["count"][chosen].sum()) for name, chosen in kinds.items()}, []
 
+    def held_out(self, ranking: Ranking, sample: Batch) -> HeldOut:
+        """The held-out scores, with recall from an audit where one has shown that the labels are biased."""
+        held_out = HeldOut.of(ranking.held_out, sample)
+        return self.calibration.corrected(held_out) if self.calibration else held_out
+
     def metrics(self, sample: Batch, ranking: Ranking) -> list[Metric]:
         metrics = [Metric("threshold", self.positive_above), *getattr(self.ranker, "metrics", list)()]
-        held_out = HeldOut.of(ranking.held_out, sample)
+        held_out = self.held_out(ranking, sample)
         if not held_out:
             return metrics
         flagged = float(np.mean(ranking.score[sample.labels == 0] > self.positive_above))
@@ -213,7 +218,7 @@ class PUMethod(Method):
                 source, lambda batch: ranker.rank(batch).score, unlabeled, self.threshold.budget
             )
         negative_below = min(
-            positive_above, score_cut(unlabeled, held_out.share_for_recall(_RECALL_ABOVE_RELIABLE_NEGATIVES))
+            positive_above, score_cut(unlabeled, held_out.share_for_recall(RECALL_ABOVE_RELIABLE_NEGATIVES))
         )
         calibration = None if prior is None else Calibration.fit(held_out, prior)
         return PUModel(ranker, Percentiles.fit(unlabeled), positive_above, negative_below, prior, calibration)
