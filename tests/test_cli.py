@@ -58,8 +58,9 @@ def test_a_mistake_exits_2_with_one_line(arguments, message, capsys):
     ],
     ids=str,
 )
-def test_a_mistyped_setting_is_refused_without_its_secret(words, capsys):
-    assert exit_code("check", ROOT / "conf/dps.yaml", "--set", *words) == 2
+@pytest.mark.parametrize("command", ["check", "compare"])
+def test_a_mistyped_setting_is_refused_without_its_secret(command, words, capsys):
+    assert exit_code(command, ROOT / "conf/dps.yaml", "--set", *words) == 2
     assert "hunter2" not in str(capsys.readouterr())
 
 

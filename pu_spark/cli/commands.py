@@ -4,6 +4,7 @@ import re
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
+from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -25,12 +26,22 @@ class DiscreetCommand(TyperCommand):
     allow_extra_args = True
 
     def invoke(self, ctx: Any) -> Any:
-        if ctx.args:
+        if stray := [*ctx.args, *_strays_among_methods(ctx.params)]:
             raise InputError(
-                f"The command has {len(ctx.args)} more word(s) than it takes. --set takes key=value as one word: "
+                f"The command has {len(stray)} more word(s) than it takes. --set takes key=value as one word: "
                 "put no space round the = sign, and quote a value that holds one."
             )
         return super().invoke(ctx)
+
+
+def _strays_among_methods(given: dict[str, Any]) -> list[str]:
+    """`compare` takes any number of methods, so its stray words land among them."""
+    words = [word for word in given.get("methods") or [] if not word.lstrip().startswith("{")]
+    if not (words and given["changes"]):
+        return [word for word in words if "=" in word]
+    from pu_spark.methods import METHODS
+
+    return [word for word in words if "=" in word or not get_close_matches(word, METHODS)]
 
 
 app = typer.Typer(
@@ -181,10 +192,10 @@ def query(
 @app.command(cls=DiscreetCommand)
 def verdicts(
     config: ConfigPath,
-    file: Annotated[str, typer.Argument(help="The id, and `verdict`: positive, negative, unsure or withdrawn.")],
+    file: Annotated[str, typer.Argument(help="A filled-in queue, or any file with the id and the answer.")],
     changes: Changes = None,
 ) -> None:
-    """Store investigators' answers, and count the hidden positives. A later file corrects an earlier one."""
+    """Store investigators' answers, and work out what the audit says. A later file corrects an earlier one."""
     from pu_spark.data.text import TextOptions
     from pu_spark.job.verdicts import record_verdicts
     from pu_spark.report.page import save_report
@@ -194,7 +205,7 @@ def verdicts(
         terminal.print_recorded(recorded)
         complete = {run.run_date for run in outputs.succeeded_runs()} if outputs.folder else set()
         audited = {date for date, _ in recorded.findings} & complete
-        for date in sorted(audited and audited | {max(complete)}):
+        for date in sorted(complete and audited | {max(complete)}):
             terminal.console().print(f"Report: {save_report(outputs, outputs.last_run(date))}")
 
 
@@ -241,10 +252,6 @@ def compare(
     from pu_spark.job.run import compare_methods
     from pu_spark.methods import method_from
 
-    read_keys({}, changes or [])  # the stray value of a mistyped --set would be shown as an unknown method
-    has_stray_value = methods and any(change.startswith("spark.") and change.endswith("=") for change in changes or [])
-    if has_stray_value or any("=" in method and "{" not in method for method in methods or []):
-        raise InputError("--set takes key=value as one word, with no space round the = sign.")
     chosen = [method_from(with_numbers(parse_yaml(method, "A method"))) for method in methods or []]
     with terminal.progress():
         table = compare_methods(load_config(config, changes or []), parse_date(date), chosen)

@@ -138,10 +138,11 @@ def print_recorded(recorded: "Recorded") -> None:
             out.print(f"Audit of {date}: no answer is left, so its estimate is removed.")
             continue
         out.print(f"Audit of {date}: {' '.join(findings.sentences())}")
-        if findings.is_precise:
+        if recorded.is_pu and findings.is_precise:
             out.print("Later runs take their prior from this audit, unless the config gives one.")
     if not recorded.findings:
-        out.print("None answers an `audit` row, so hidden_positives is not estimated. Top rows alone cannot give it.")
+        figure = "hidden_positives" if recorded.is_pu else "the share of wrong labels"
+        out.print(f"None answers an `audit` row, so {figure} is not estimated. Top rows alone cannot give it.")
 
 
 def print_comparison(table: Any) -> None:

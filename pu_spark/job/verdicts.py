@@ -1,80 +1,106 @@
-"""Stores investigators' answers, and counts the hidden positives of the audits that they answer."""
+"""Stores investigators' answers, and works out what they say of the audits that they answer."""
 
 import datetime
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pu_spark.core.errors import InputError, listing
-from pu_spark.core.journal import log
 from pu_spark.data.ids import as_tuples
-from pu_spark.data.text import TextColumns, TextOptions
-from pu_spark.data.verdict_files import Answers, read_answers
-from pu_spark.engines.local.engine import LocalEngine
+from pu_spark.data.text import TextOptions
+from pu_spark.data.verdict_files import Answer, Answers, as_read_back, read_answers
+from pu_spark.job.answer_files import open_answers, question_of
 from pu_spark.job.audits import findings_of, verdicts_by_id
 from pu_spark.review.findings import Findings
 from pu_spark.store.delta_store import View
-from pu_spark.store.outputs import Outputs, RunKey, id_columns, of_run
+from pu_spark.store.outputs import Outputs, PastRun, RunKey, id_columns, of_run
 from pu_spark.store.publication import Publication
 from pu_spark.store.schemas import AUDIT_METRICS, schema_of
+
+Row = dict[str, Any]
+
+_OUTCOMES = ("new", "corrected", "annotated", "unchanged", "blank")
 
 
 @dataclass(frozen=True)
 class Recorded:
-    counts: dict[str, int]  # of the file's verdicts: new, corrected, unchanged and blank
+    counts: dict[str, int]  # of the file's verdicts: how many are new, corrected and so on
     findings: dict[RunKey, Findings | None]  # None for an audit that has lost all of its answers
+    is_pu: bool
 
 
 def record_verdicts(outputs: Outputs, file: str, options: TextOptions) -> Recorded:
     """Store all of a file's verdicts, or none. Doing it again changes nothing, and completes what a crash left."""
     newest = outputs.last_run()
-    if not (ids := outputs.id_fields("audits")):
-        raise InputError(f"{outputs.location} has no review queue. Verdicts are for methods that rank positives.")
-    columns = TextColumns([*(field.name for field in ids), "verdict"], features=())
-    table = LocalEngine().open(file, options.for_lists(), columns, log.warning).table
-    answers, blank = read_answers(table.to_arrow(), table.schema, ids)
+    ids = outputs.id_fields("audits") or outputs.id_fields(_results_table(newest))
+    question = question_of(outputs, newest)
+    answers, blank = read_answers(*open_answers(file, options, ids, question), ids, question)
     outputs.check_writable()
     with outputs.locked():
-        queues = _Queues(outputs)
+        queues = _Queues(outputs, ids)
         stored = outputs.verdicts()
-        before = verdicts_by_id(stored)
+        before = dict(zip(as_tuples(id_columns(stored)), stored.to_pylist(), strict=True)) if stored else {}
         answers = queues.respelled(answers)
         _check_known(
             outputs, ids, [each for each in answers if each not in before and each not in queues.listing], file
         )
         answered_run = queues.best_match(answers) or newest.key
-        changed = {each: verdict for each, verdict in answers.items() if before.get(each, "withdrawn") != verdict}
+        outcomes = {each: _outcome(before.get(each), answer) for each, answer in answers.items()}
+        changed = {
+            each: _row(before[each] if outcome == "annotated" else None, answers[each], answered_run)
+            | {field.name: part for field, part in zip(ids, each, strict=True)}
+            for each, outcome in outcomes.items()
+            if outcome != "unchanged"
+        }
         if changed:
-            _store(outputs, ids, stored, changed, answered_run)
-        findings = queues.estimate(before | changed, answers, answered_run)
-    corrected = len(changed.keys() & before.keys())
-    counts = {"new": len(changed) - corrected, "corrected": corrected, "unchanged": len(answers) - len(changed)}
-    return Recorded(counts | {"blank": blank}, findings)
+            _store(outputs, ids, before, changed)
+        findings = queues.estimate(verdicts_by_id(outputs.verdicts()), answers, answered_run)
+    counts = Counter(outcomes.values(), blank=blank)
+    return Recorded({name: counts[name] for name in _OUTCOMES}, findings, newest.is_pu)
+
+
+def _results_table(run: PastRun) -> str:
+    return "scores" if run.is_pu else "label_issues"
+
+
+def _outcome(stored: Row | None, answer: Answer) -> str:
+    """What an answer does to the stored verdict of its id. A blank note or reviewer leaves the stored one."""
+    if stored is None:
+        return "unchanged" if answer.verdict.verdict == "withdrawn" else "new"
+    if answer.verdict != (stored["verdict"], stored.get("right_label")):
+        return "corrected"
+    return "unchanged" if answer.remarks.items() <= stored.items() else "annotated"
+
+
+def _row(kept: Row | None, answer: Answer, run: RunKey) -> Row:
+    """A row of `verdicts`. Where the verdict stands and only its remarks change, it stays with its own queue."""
+    return (kept or {"run_date": run[0], "run_id": run[1]}) | answer.verdict._asdict() | answer.remarks
 
 
 def _check_known(outputs: Outputs, ids: list[pa.Field], unlisted: list[tuple], file: str) -> None:
-    """Refuse ids that are not in the latest scores either. A spreadsheet may have changed them."""
+    """Refuse ids that are not in the latest results either. A spreadsheet may have changed them."""
     if not unlisted:
         return
+    newest = outputs.last_run()
+    table = _results_table(newest)
     wanted = pa.table([*map(list, zip(*unlisted, strict=True))], schema=pa.schema(ids))
-    found = set(as_tuples(outputs.store.among(outputs.view("scores", outputs.last_run()), wanted)))
+    found = set(as_tuples(outputs.store.among(outputs.view(table, newest), wanted)))
     if unknown := [", ".join(map(str, each)) for each in unlisted if each not in found]:
         raise InputError(
-            f"{file} has {len(unknown):,} ids that are in no review queue and not in the latest scores: "
+            f"{file} has {len(unknown):,} ids that are in no review queue and not in the latest {table}: "
             f"{listing(unknown)}. A spreadsheet may have dropped leading zeros or digits. Nothing was stored."
         )
 
 
-def _store(outputs: Outputs, ids: list[pa.Field], stored: pa.Table | None, changed: Answers, run: RunKey) -> None:
+def _store(outputs: Outputs, ids: list[pa.Field], stored: dict[tuple, Row], changed: dict[tuple, Row]) -> None:
     """Write the verdicts in a commit that replaces only the rows that were read, so another writer's survive it."""
-    rows = dict(zip(as_tuples(id_columns(stored)), stored.to_pylist(), strict=True)) if stored else {}
-    seen = max((row["recorded_at"] for row in rows.values()), default=datetime.datetime.fromtimestamp(0, datetime.UTC))
+    never = datetime.datetime.fromtimestamp(0, datetime.UTC)
+    seen = max((row["recorded_at"] for row in stored.values()), default=never)
     now = max(datetime.datetime.now(datetime.UTC), seen + datetime.timedelta(milliseconds=1))
-    stamps = {"recorded_at": now, "run_date": run[0], "run_id": run[1]}
-    for each, verdict in changed.items():
-        rows[each] = {field.name: part for field, part in zip(ids, each, strict=True)} | {"verdict": verdict} | stamps
+    rows = stored | {each: row | {"recorded_at": now} for each, row in changed.items()}
     replacing = f"recorded_at <= TIMESTAMP '{seen.isoformat()}' OR recorded_at = TIMESTAMP '{now.isoformat()}'"
     outputs.store.write("verdicts", pa.Table.from_pylist(list(rows.values()), schema_of("verdicts", ids)), replacing)
 
@@ -82,20 +108,21 @@ def _store(outputs: Outputs, ids: list[pa.Field], stored: pa.Table | None, chang
 class _Queues:
     """Every queue that was ever handed out."""
 
-    def __init__(self, outputs: Outputs) -> None:
+    def __init__(self, outputs: Outputs, ids: list[pa.Field]) -> None:
         self.outputs = outputs
         self.runs = {run.key: run for run in outputs.succeeded_runs()}
         rows = outputs.store.read(View("audits"))
-        assert rows is not None
+        if rows is None:  # earlier releases drew up no queue for a job that finds wrong labels
+            rows = schema_of("audits", ids).empty_table()
         self.rows = rows
         self.listing: dict[tuple, list[RunKey]] = {}  # the runs that listed each id
         for each, run in zip(as_tuples(id_columns(rows)), as_tuples(rows.select(["run_date", "run_id"])), strict=True):
             self.listing.setdefault(each, []).append(run)
 
     def respelled(self, answers: Answers) -> Answers:
-        """The answers under the queues' own ids. A text file loses the spaces round an id, which a CHAR column has."""
+        """The answers under the queues' own ids. A file loses the spaces round an id, which a CHAR column has."""
         padded = {
-            tuple(part.strip() if isinstance(part, str) else part for part in each): each for each in self.listing
+            tuple(as_read_back(part) if isinstance(part, str) else part for part in each): each for each in self.listing
         }
         return {each if each in self.listing else padded.get(each, each): answers[each] for each in answers}
 
@@ -108,7 +135,7 @@ class _Queues:
         order = {run: -position for position, run in enumerate(self.runs)}
         return max(matches, key=lambda run: (matches[run], order.get(run, -len(order)), run), default=None)
 
-    def estimate(self, verdicts: Answers, answers: Answers, own: RunKey) -> dict[RunKey, Findings | None]:
+    def estimate(self, verdicts: dict[tuple, str], answers: Answers, own: RunKey) -> dict[RunKey, Findings | None]:
         """Write the metrics of the audit that the file answers, and of others that have an estimate or most answers.
 
         A few answers that another night's queue happens to share are no fair sample of this one's.

@@ -48,6 +48,7 @@ class Facts:
         """This date's, or else the newest earlier one, with reliable ones first."""
         answered = self._outputs.audit_metrics().items() if self.is_pu else []
         audits = [(date, Findings.from_metrics(rows)) for (date, _), rows in answered if date <= self.run.run_date]
+        audits = [(date, findings) for date, findings in audits if findings]
         return max(audits, key=lambda audit: (audit[0] == self.run.run_date, audit[1].is_reliable), default=None)
 
     def summary(self) -> list[str]:

@@ -1,9 +1,8 @@
 """Fills in the report's template. Every value is escaped."""
 
-from importlib.resources import files
 from pathlib import Path
 
-from jinja2 import Environment, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from pu_spark.report import charts
 from pu_spark.report.facts import Facts
@@ -26,12 +25,22 @@ def _charts(facts: Facts) -> dict[str, str]:
     return drawn
 
 
-def render(facts: Facts) -> str:
-    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+def template(name: str) -> Template:
+    """One of this package's templates. It escapes every value."""
+    environment = Environment(
+        loader=PackageLoader(__package__, ""),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
     environment.filters["shown"] = lambda value, form: "" if value is None else format(value, form)
     environment.filters["reason_text"] = reason_text
-    template = environment.from_string(files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
-    return template.render(facts=facts, run=facts.run, charts=_charts(facts), large_drift=LARGE_DRIFT)
+    return environment.get_template(name)
+
+
+def render(facts: Facts) -> str:
+    return template("page.html").render(facts=facts, run=facts.run, charts=_charts(facts), large_drift=LARGE_DRIFT)
 
 
 def save_report(outputs: Outputs, run: PastRun, path: Path | None = None) -> Path:

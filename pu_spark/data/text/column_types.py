@@ -41,7 +41,7 @@ def choose_type(profile: Profile, given: str | None, columns: TextColumns, style
         raise ValueProblem(examples["rounded id"], f"an id that a spreadsheet has rounded. {advice}")
     if is_among(name, columns.groups) and not is_among(name, columns.ids):
         return ColumnType(pa.string(), category(profile).missing)
-    if is_among(name, columns.ids) or given == "text":
+    if is_among(name, [*columns.ids, *columns.verbatim]) or given == "text":
         return ColumnType(pa.string(), [""])
     if is_among(name, columns.words):
         return category(profile)

@@ -65,6 +65,7 @@ class TextColumns:
     label: str | None = None
     features: Sequence[str] | None = None  # the other columns that matter; None for all
     exclude: Sequence[str] = ()
+    verbatim: Sequence[str] = ()  # kept as written, whatever they hold, and they may be missing
 
     @property
     def required(self) -> list[str]:
@@ -72,7 +73,7 @@ class TextColumns:
 
     @property
     def names(self) -> list[str]:
-        return [*self.required, *self.groups, *self.words, *(self.features or ()), *self.exclude]
+        return [*self.required, *self.groups, *self.words, *self.verbatim, *(self.features or ()), *self.exclude]
 
     def matters(self, name: str) -> bool:
         """Return whether the column's values can cause a refusal or a warning."""

@@ -70,7 +70,7 @@ class Profile:
         self.signs: list[str] = []  # a number with each of %, $ and the like, or with none
         self.date_forms: list[str] = []  # a date in each form, such as 2024-01-31 and 31.01.2024
         if is_text:
-            self._note("rounded id", _matching(filled, r"^\d([.,]\d+)?[eE]\+\d+$"))
+            self._note("rounded id", _matching(filled, values.ROUNDED_ID))
         elif not self.is_empty:
             self._add_kinds(self._telling(filled.cast(pa.large_string()).combine_chunks()))
 

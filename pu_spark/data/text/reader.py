@@ -50,7 +50,7 @@ def _profiles(
 ) -> dict[str, Profile]:
     """Return the profile of each column that is kept, by its key."""
     given_texts = [name for name, given in options.types.items() if given == "text"]
-    texts = [*columns.ids, *columns.groups, *columns.words, *given_texts]
+    texts = [*columns.ids, *columns.groups, *columns.words, *columns.verbatim, *given_texts]
     profiles = {}
     for key in table.column_names[1:]:
         first = next(file for file in files if key in file.names)

@@ -14,6 +14,7 @@ MISSING_TEXT = ["", "?", "NA", "N/A", "n/a", "NULL", "null", "NaN", "nan", "\\N"
 SPREADSHEET_ERRORS = ["#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"]
 # Among words, the further ones can be categories.
 MISSING_VALUES = [*MISSING_TEXT, *SPREADSHEET_ERRORS, "None", "none", "na", "Na", "n.a.", "Null", "NaT", "-", "--", "."]
+ROUNDED_ID = r"^\d([.,]\d+)?[eE]\+\d+$"  # as a spreadsheet shows a long number
 
 SIGN = r"[%$€£¥₹₩₽]"
 _GAP = r"[ \x{a0}\x{202f}\x{2009}'\x{2019}]"

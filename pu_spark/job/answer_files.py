@@ -1,0 +1,45 @@
+"""The question that a run puts to its reviewers, and the files in which they answer it."""
+
+import json
+import tempfile
+from pathlib import Path
+
+import pyarrow as pa
+
+from pu_spark.core.errors import InputError
+from pu_spark.core.journal import log
+from pu_spark.data.files.listing import local_files
+from pu_spark.data.schema import Field, Schema
+from pu_spark.data.text import TextColumns, TextOptions, read_text
+from pu_spark.data.verdict_files import answer_columns, remark_columns, spare_column
+from pu_spark.data.verdict_words import IsItPositive, Question, WhichClass
+from pu_spark.data.workbooks import is_workbook, sheets_as_text
+from pu_spark.engines.local.engine import LocalEngine
+from pu_spark.store.outputs import Outputs, PastRun
+
+
+def question_of(outputs: Outputs, run: PastRun) -> Question:
+    config = json.loads(run.config)
+    if run.is_pu:
+        labels = (config.get(key) for key in ("positive_label", "negative_label"))
+        return IsItPositive(*(None if label is None else str(label) for label in labels))
+    names = [row["metric"] for row in outputs.rows(outputs.view("metrics", run), ["metric"])]
+    classes = sorted(name.removeprefix("flag_rate:") for name in names if name.startswith("flag_rate:"))
+    return WhichClass(config["label"], outputs.profile(run).get("classes", classes))
+
+
+def open_answers(file: str, options: TextOptions, ids: list[pa.Field], question: Question) -> tuple[pa.Table, Schema]:
+    """The rows of a file, folder or pattern. The columns that `verdicts` reads hold what was typed."""
+    id_names = [field.name for field in ids]
+    names = [*id_names, *map(spare_column, id_names), *answer_columns(question), *remark_columns(ids, question)]
+    columns = TextColumns(verbatim=[*names, *(f"'{name}" for name in names)], features=())
+    if file.lower().endswith((".xls", ".xlsb", ".ods", ".numbers")):
+        raise InputError(f"{file} is in a format that cannot be read. Save it as .xlsx or CSV.")
+    paths = [each.path for each in local_files(file)]
+    if not paths or not all(map(is_workbook, paths)):
+        table = LocalEngine().open(file, options.for_lists(), columns, log.warning).table
+        return table.to_arrow(), table.schema
+    with tempfile.TemporaryDirectory(prefix="pu-spark-") as scratch:
+        sheets = [sheet for path in paths for sheet in sheets_as_text(path, id_names, Path(scratch))]
+        rows = pa.concat_tables(read_text(sheets, TextOptions(separator=","), columns, log.warning))
+    return rows, Schema(file, [Field(field.name, field.type) for field in rows.schema])
