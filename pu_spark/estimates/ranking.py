@@ -114,11 +114,15 @@ class HeldOut:
         figures = self.recall(share), *self.recall_interval(share)
         return [Metric(f"recall_at_{name}", *figures), Metric(f"lift_at_{name}", *np.divide(figures, share))]
 
+    def budgets(self) -> dict[str, float]:
+        """The top share of U for each budget, by name, where the sample holds enough rows to place the cut."""
+        shares = {f"top_{rows}": rows / self.unlabeled_rows for rows in _BUDGET_ROWS} | _BUDGET_SHARES
+        fewest = _FEWEST_ROWS_IN_BUDGET
+        return {name: share for name, share in shares.items() if share < 1 and share * len(self.unlabeled) >= fewest}
+
     def metrics(self) -> list[Metric]:
-        """AUC, and recall and lift at each budget for which the sample holds enough rows to place the cut."""
-        budgets = {f"top_{rows}": rows / self.unlabeled_rows for rows in _BUDGET_ROWS} | _BUDGET_SHARES
+        """AUC, and recall and lift at each budget."""
         metrics = [self.auc()]
-        for name, share in budgets.items():
-            if share < 1 and share * len(self.unlabeled) >= _FEWEST_ROWS_IN_BUDGET:
-                metrics += self.at_budget(name, share)
+        for name, share in self.budgets().items():
+            metrics += self.at_budget(name, share)
         return metrics
