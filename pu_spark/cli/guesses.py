@@ -1,5 +1,6 @@
 """Guesses the role of each column from a table's first rows."""
 
+import datetime
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pu_spark.core.errors import InputError
-from pu_spark.core.journal import Journal
+from pu_spark.core.journal import SilentJournal
 from pu_spark.data.ids import id_text
 from pu_spark.data.labels import looks_like_pu_labels, pu_numbers
 from pu_spark.data.roles import MAX_ENTITIES, TableSettings
@@ -18,6 +19,7 @@ from pu_spark.engines.local.table import LocalTable
 from pu_spark.job.fitting import NewModel
 from pu_spark.job.labelling import check_classes, label_rows
 from pu_spark.job.sampling import draw_sample
+from pu_spark.job.timing import add_timeline
 from pu_spark.methods import DEFAULT_METHOD, method_from
 from pu_spark.review.leaks import LeakError
 
@@ -138,22 +140,18 @@ def likeliest_group(entities: list[ColumnFacts], label: ColumnFacts, positive_la
     return best
 
 
-class _Unlogged(Journal):
-    def warn(self, message: str) -> None:
-        """`check` gives the warnings, for the whole table."""
-
-
 def leaking_columns(rows: pa.Table, keys: dict[str, Any]) -> list[str]:
     """The columns that the leak check would stop at, on these rows."""
     leaks: list[str] = []
     table = LocalTable.of(rows, "the table")
-    journal = _Unlogged()
+    journal = SilentJournal()  # `check` gives the warnings, for the whole table
     while True:  # one leak can hide another
         try:
             settings = TableSettings(**{key: keys[key] for key in TableSettings.model_fields if key in keys})
             settings = settings.model_copy(update={"exclude": [*settings.exclude, *leaks]})
             labelled = label_rows(table, settings, "pu", journal.warn)
             check_classes(labelled, settings)
+            labelled = add_timeline(labelled, settings, datetime.date.today(), journal)
             NewModel(method_from(DEFAULT_METHOD)).check_sample(draw_sample(labelled, settings, journal), settings)
         except LeakError as error:
             leaks += error.columns

@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pu_spark.context import entities, links
+from pu_spark.context import entities, links, velocity
 from pu_spark.context.names import column_name
 from pu_spark.context.neighbours import COUNTS_BUCKET, Nodes
 from pu_spark.context.recipe import Recipe
@@ -31,9 +32,13 @@ class Buckets(NamedTuple):
     links: int
 
 
+def _entity_steps(recipe: Recipe) -> ModuleType:
+    return velocity if recipe.past else entities
+
+
 def column_names(recipe: Recipe) -> list[str]:
     """The columns that `build_context` gives."""
-    return [*entities.column_names(recipe), *(links.column_names(recipe) if recipe.linked_id else ())]
+    return [*_entity_steps(recipe).column_names(recipe), *(links.column_names(recipe) if recipe.linked_id else ())]
 
 
 def node_parcels(nodes: Nodes, buckets: Buckets) -> Iterator[Parcel]:
@@ -51,7 +56,9 @@ def link_parcels(ends: np.ndarray, buckets: Buckets) -> Iterator[Parcel]:
 def build_context(parcels: Parcels, recipe: Recipe, buckets: Buckets) -> Parcels:
     """From the parcels of nodes and links: `Numbers` in each bucket of rows, and Counters in COUNTS_BUCKET."""
     started = parcels.regroup(partial(_start_block, recipe=recipe, buckets=buckets))
-    return finish_rounds(started, links.LAST_STEP if recipe.linked_id else entities.LAST_STEP, sum(buckets))
+    return finish_rounds(
+        started, links.LAST_STEP if recipe.linked_id else _entity_steps(recipe).LAST_STEP, sum(buckets)
+    )
 
 
 def _start_block(bucket: int, contents: list[Any], recipe: Recipe, buckets: Buckets) -> Iterator[Parcel]:
@@ -84,7 +91,7 @@ class _RowBlock:
     def step(self, number: int, totals: Totals) -> Offers:
         offers: Offers = {}
         if self.recipe.entities:
-            offers |= entities.step(number, self.recipe, self.nodes, totals, self.columns)
+            offers |= _entity_steps(self.recipe).step(number, self.recipe, self.nodes, totals, self.columns)
         if self.recipe.linked_id:
             offers |= links.step(number, self.recipe, self.nodes, totals, self.columns)
         return offers
@@ -95,5 +102,6 @@ class _RowBlock:
         yield self.bucket, Numbers(self.nodes.keys[is_scored], columns)
         counts = Counter(rows=len(self.nodes), positives=int(self.nodes.is_known.sum()))
         for entity in self.recipe.entities:
-            counts[f"sharing {entity}"] = int((self.columns[column_name("size", entity)] > 0).sum())
+            others = self.columns[column_name("earlier" if self.recipe.past else "size", entity)]
+            counts[f"sharing {entity}"] = int((others > 0).sum())
         yield COUNTS_BUCKET, counts

@@ -5,15 +5,16 @@ from urllib.parse import quote, unquote
 
 import numpy as np
 
-from pu_spark.features.columns import CONTEXT_PREFIX
+from pu_spark.core.errors import in_words
+from pu_spark.features.columns import CONTEXT_PREFIX, DAY
 
 
 class Wording(NamedTuple):
-    """`{key}` is the entity column, `{other}` another column, and `{value}` the value in `unit`."""
+    """`{key}` is the entity column, `{other}` another column, `{window}` a length of time, and `{value}` the value in `unit`."""
 
     title: str
     sentence: str
-    unit: str  # "share", "percentile", "distance", or a noun to count in
+    unit: str  # "share", "percentile", "distance", "days", "amount", or a noun to count in
 
 
 # The kinds that begin with `known_` count labels, and trees treat them so: see `KNOWN_NEARBY_PREFIX`.
@@ -35,6 +36,19 @@ _WORDINGS = {
         "about {value} of rows two steps away through its {key} are confirmed cases",
         "share",
     ),
+    "earlier": Wording("earlier rows of its {key}", "its {key} has {value}", "earlier row"),
+    "earlier_spread": Wording(
+        "{other} values so far per {key}", "its {key} has been seen with {value} of {other}", "value"
+    ),
+    "earlier_distance": Wording(
+        "{other} against earlier rows of its {key}", "{other} is {value} earlier rows with its {key}", "distance"
+    ),
+    "since_first": Wording("time since the first row of its {key}", "its {key} was first seen {value}", "days"),
+    "since_previous": Wording("time since the previous row of its {key}", "its {key} was last seen {value}", "days"),
+    "recent_count": Wording("rows of its {key} within {window}", "its {key} has {value} within {window}", "other row"),
+    "recent_sum": Wording(
+        "{other} of its {key} within {window}", "its {key} has {value} in {other} within {window}", "amount"
+    ),
     "link_count": Wording("linked rows", "is linked to {value}", "row"),
     "link_count_2": Wording("links of linked rows", "its linked rows have {value} on average", "other link"),
     "link_mean": Wording("{other} of linked rows", "its linked rows have {other} around {value}", "percentile"),
@@ -52,9 +66,10 @@ _WORDINGS = {
 }
 
 
-def column_name(kind: str, key: str, other: str = "") -> str:
+def column_name(kind: str, key: str, other: str = "", window: float | None = None) -> str:
     """The hidden name of a context column. `key` is the entity column or, for links, the id."""
-    return CONTEXT_PREFIX + "/".join(quote(part, safe="") for part in (kind, key, other))
+    parts = [kind, key, other] if window is None else [kind, key, other, f"{window:.0f}"]
+    return CONTEXT_PREFIX + "/".join(quote(part, safe="") for part in parts)
 
 
 def is_context(column: str) -> bool:
@@ -62,7 +77,12 @@ def is_context(column: str) -> bool:
 
 
 def _parts(column: str) -> list[str]:
-    return [unquote(part) for part in column.removeprefix(CONTEXT_PREFIX).split("/")]
+    return [unquote(part) for part in column.removeprefix(CONTEXT_PREFIX).split("/")[:3]]
+
+
+def _window(column: str) -> str:
+    """The length of time that a column looks back, in words. Empty for most."""
+    return "".join(in_words(float(seconds)) for seconds in column.removeprefix(CONTEXT_PREFIX).split("/")[3:])
 
 
 def title(column: str) -> str:
@@ -70,7 +90,7 @@ def title(column: str) -> str:
     if not is_context(column):
         return column
     kind, key, other = _parts(column)
-    return _WORDINGS[kind].title.format(key=key, other=other)
+    return _WORDINGS[kind].title.format(key=key, other=other, window=_window(column))
 
 
 def origin(column: str) -> str:
@@ -105,15 +125,22 @@ def explain(column: str, value: float) -> tuple[str, str]:
     if np.isnan(value):
         if "link" in kind:
             return about, "has no rows two links away" if kind.endswith("_2") else "has no links"
-        return about, f"has no {key}" if kind in ("size", "spread") else f"shares {key} with no other row"
+        if kind in ("since_previous", "earlier_distance"):
+            return about, f"shares {key} with no earlier row"
+        return about, f"shares {key} with no other row" if kind in ("mean", "distance") else f"has no {key}"
     if value == 0 and kind.startswith("known_"):
         return about, f"{title(column)}: none counted"
-    return about, wording.sentence.format(key=key, other=other, value=_spelled(float(value), wording.unit))
+    spelled = _spelled(float(value), wording.unit)
+    return about, wording.sentence.format(key=key, other=other, window=_window(column), value=spelled)
 
 
 def _spelled(value: float, unit: str) -> str:
     if unit == "share":
         return f"{float(f'{100 * value:.2g}'):g}%"
+    if unit == "days":
+        return f"{in_words(value * DAY)} before" if value else "at the same time"
+    if unit == "amount":
+        return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
     if unit == "percentile":
         return f"percentile {value:.0f}"
     if unit == "distance":

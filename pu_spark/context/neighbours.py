@@ -24,6 +24,9 @@ class Nodes:
     entities: np.ndarray  # uint64 hashes [entity, row]
     fingerprints: np.ndarray  # uint64, the same for copies of one record
     ranks: np.ndarray  # int16 [number, row]
+    # Without `time`, these two are [0, row], and take no room.
+    times: np.ndarray  # seconds; NaN where missing
+    amounts: np.ndarray  # int64, of the number that is summed over recent rows
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -49,15 +52,15 @@ class Nodes:
         return counts.sum(axis=0) - counts[self.folds, np.arange(len(self))]
 
     def known_count(self, totals: Values, bits: int) -> np.ndarray:
-        return _coarse(self.in_other_folds(totals["known"]), bits).astype(np.float32)
+        return coarse(self.in_other_folds(totals["known"]), bits).astype(np.float32)
 
     def known_share(self, totals: Values, bits: int) -> np.ndarray:
         """The row itself is among the rows, as not known, which pulls a share of very few toward zero."""
         share = self.in_other_folds(totals["known"]) / (self.in_other_folds(totals["rows"]) + 1)
-        return _coarse(share, bits).astype(np.float16)
+        return coarse(share, bits).astype(np.float16)
 
 
-def _coarse(values: np.ndarray, bits: int) -> np.ndarray:
+def coarse(values: np.ndarray, bits: int) -> np.ndarray:
     """Rounded down to a few binary digits. In a large entity, finer ones only tell which fold holds its positives."""
     fractions, exponents = np.frexp(values)
     return np.ldexp(np.floor(fractions * 2**bits), exponents - bits)

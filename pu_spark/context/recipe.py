@@ -38,6 +38,18 @@ class RankScale:
         return np.where(np.isfinite(ranks), np.round(ranks), 50 * RANKS_A_PERCENTILE).astype(np.int16)
 
 
+@storable("past")
+class Past:
+    """How a row looks back, in a table with `time`. Lengths of time are in seconds."""
+
+    known_after: float  # the age from which a row's label counts; never 0, so that no row sees its own
+    windows: list[float]  # of the recent counts and sums
+    summed: str | None  # the first of the compared numbers
+    summed_unit: float  # it is summed in whole multiples of this
+    has_groups: bool
+    crowds: np.ndarray  # hashes of the entity values that are in too many rows to put in order; they link nothing
+
+
 @storable("context_recipe")
 class Recipe:
     entities: list[str]
@@ -48,23 +60,27 @@ class Recipe:
     folds: int  # 0 where no labels are counted
     kept_bits: int  # the binary digits that a count or share of known positives keeps
     fitted_on: dict[str, int]  # how many rows, positives and links
+    past: Past | None = None
 
     @property
     def compared(self) -> list[str]:
         return [scale.column.name for scale in self.scales]
 
 
-def telling_columns(columns: Sequence[Column], sample: Sequence[pd.Series]) -> tuple[list[RankScale], list[Column]]:
+def telling_columns(
+    columns: Sequence[Column], sample: Sequence[pd.Series], first: str | None = None
+) -> tuple[list[RankScale], list[Column]]:
     """The numbers to compare rows by, and the columns to tell copies by: those with the most distinct values.
 
     No label is read. Counts within a factor of two tie, and go by name, so that the choice holds from night to night.
+    The column `first` leads, whatever its count.
     """
     values = dict(zip(columns, sample, strict=True))
     distinct = {column: _distinct(column, series) for column, series in values.items()}
     # A string that is different in nearly every row is a record's own reference, which its copy may not share.
     references = [each for each in columns if each.kind == "category" and distinct[each] > 0.9 * len(values[each])]
     varied = [column for column in columns if distinct[column] > 1 and column not in references]
-    ordered = sorted(varied, key=lambda column: -distinct[column].bit_length())
+    ordered = sorted(varied, key=lambda column: (column.name != first, -distinct[column].bit_length()))
     numbers = [column for column in ordered if column.kind in ("number", "date", "timestamp") and distinct[column] > 2]
     numbers = numbers[:_NUMBERS]
     copy_columns = list(dict.fromkeys([*numbers, *ordered]))[:_COPY_COLUMNS]

@@ -4,11 +4,13 @@ In one round, each block adds up its own rows by key and sends one subtotal for 
 bucket adds the subtotals and sends the totals back. So a key on a third of all rows costs one subtotal for each block.
 
 Values are whole numbers, as [row] or [part, row]. Their sums are exact below 2**53, so order changes nothing.
+What is no sum, such as the time since a key's previous row, needs all of the key's rows in one place: see `Offer.work`.
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -27,6 +29,8 @@ class Offer(NamedTuple):
     keys: np.ndarray
     values: Values
     wants_totals: bool = True
+    # In place of sums: the rows travel whole, and this makes values for each from all the keys and values of a bucket.
+    work: Callable[[np.ndarray, Values], Values] | None = None
 
 
 Offers = dict[Hashable, Offer]  # by topic; keys meet only within a topic
@@ -46,6 +50,7 @@ class _Waiting(NamedTuple):
 
     block: Block
     subtotal_of_row: dict[Hashable, np.ndarray]  # by topic; subtotals are numbered in the order of their buckets
+    unsummed: set[Hashable]  # the topics with `work`
 
 
 class _Subtotals(NamedTuple):
@@ -75,17 +80,20 @@ def _send(bucket: int, block: Block, offers: Offers, buckets: int) -> Iterator[P
     outgoing: dict[int, Offers] = defaultdict(dict)
     subtotal_of_row = {}
     for topic, offer in offers.items():
-        codes, keys = pd.factorize(offer.keys)
-        subtotals = _sums(codes, offer.values, len(keys))
+        if offer.work:
+            codes, keys, subtotals = np.arange(len(offer.keys)), offer.keys, offer.values
+        else:
+            codes, keys = pd.factorize(offer.keys)
+            subtotals = _sums(codes, offer.values, len(keys))
         numbers = np.empty(len(keys), np.int32)
         sent = 0
         for target, chosen in by_bucket(keys, buckets):
-            outgoing[target][topic] = Offer(keys[chosen], _take(subtotals, chosen), offer.wants_totals)
+            outgoing[target][topic] = offer._replace(keys=keys[chosen], values=_take(subtotals, chosen))
             numbers[chosen] = np.arange(sent, sent + len(chosen))
             sent += len(chosen)
         if offer.wants_totals and len(keys):
             subtotal_of_row[topic] = numbers[codes]
-    yield bucket, _Waiting(block, subtotal_of_row)
+    yield bucket, _Waiting(block, subtotal_of_row, {topic for topic, offer in offers.items() if offer.work})
     for target, own in outgoing.items():
         yield target, _Subtotals(bucket, own)
 
@@ -110,34 +118,41 @@ def _add_subtotals(bucket: int, contents: list[Any]) -> Iterator[Parcel]:
 
 def _totals(offers: list[Offer]) -> Iterator[Values]:
     """For each offer, the sums over all of them at its keys."""
-    codes, keys = pd.factorize(np.concatenate([offer.keys for offer in offers]))
+    offered_keys = np.concatenate([offer.keys for offer in offers])
+    values = _joined([offer.values for offer in offers])
     ends = np.cumsum([len(offer.keys) for offer in offers])[:-1]
-    sums = _sums(codes, _joined([offer.values for offer in offers]), len(keys))
-    for own, is_first in zip(np.split(codes, ends), np.split(_is_first(codes), ends), strict=True):
-        yield _take(sums, own) | {FIRST: is_first}
+    if work := offers[0].work:
+        made = work(offered_keys, values)
+        for start, end in pairwise([0, *ends, len(offered_keys)]):
+            yield {name: each[start:end] for name, each in made.items()}
+        return
+    codes, keys = pd.factorize(offered_keys)
+    sums = _sums(codes, values, len(keys))
+    for own, firsts in zip(np.split(codes, ends), np.split(is_first(codes), ends), strict=True):
+        yield _take(sums, own) | {FIRST: firsts}
 
 
 def _next_step(bucket: int, contents: list[Any], number: int, is_last: bool, buckets: int) -> Iterator[Parcel]:
-    block, subtotal_of_row = next(content for content in contents if isinstance(content, _Waiting))
+    block, subtotal_of_row, unsummed = next(content for content in contents if isinstance(content, _Waiting))
     replies = sorted((content for content in contents if isinstance(content, _Reply)), key=lambda reply: reply.sender)
-    totals = {
-        topic: _by_row([reply.totals[topic] for reply in replies if topic in reply.totals], numbers)
-        for topic, numbers in subtotal_of_row.items()
-    }
+    totals = {}
+    for topic, numbers in subtotal_of_row.items():
+        by_row = _take(_joined([reply.totals[topic] for reply in replies if topic in reply.totals]), numbers)
+        totals[topic] = by_row if topic in unsummed else _as_totals(by_row, numbers)
     offers = block.step(number, totals)
     return block.results() if is_last else _send(bucket, block, offers, buckets)
 
 
-def _by_row(replies: list[Values], subtotal_of_row: np.ndarray) -> Values:
+def _as_totals(by_row: Values, subtotal_of_row: np.ndarray) -> Values:
     """One topic's totals for each row, as int64."""
-    totals = {name: values.astype(np.int64) for name, values in _take(_joined(replies), subtotal_of_row).items()}
+    totals = {name: values.astype(np.int64) for name, values in by_row.items()}
     one_row = np.empty(subtotal_of_row.max() + 1, np.intp)
     one_row[subtotal_of_row] = np.arange(len(subtotal_of_row))
     totals[FIRST] *= one_row[subtotal_of_row] == np.arange(len(subtotal_of_row))
     return totals
 
 
-def _is_first(codes: np.ndarray) -> np.ndarray:
+def is_first(codes: np.ndarray) -> np.ndarray:
     """Where each code first occurs, for codes that are numbered in that order."""
     return np.diff(np.maximum.accumulate(codes), prepend=-1) > 0
 

@@ -81,6 +81,10 @@ class Source(ABC):
     def total(self, cells_of: Callable[[Batch], np.ndarray], cells: int) -> np.ndarray:
         """How often `cells_of` lists each number below `cells`, over batches that hold every row once."""
 
+    def with_young_rows(self) -> "Source":
+        """A source whose `total` also counts the rows that are too young to learn from. Itself, if there are none."""
+        return self
+
     @abstractmethod
     def map(self, fit: Callable[[int], Result], tasks: int) -> list[Result]:
         """`fit(0)` to `fit(tasks - 1)`, in parallel."""

@@ -30,3 +30,12 @@ def listing(values: Iterable[object], most: int = 5) -> str:
 def value_text(column: str, value: str | None) -> str:
     """A column's value in words."""
     return f"{column} is {'missing' if value is None else value or 'empty'}"
+
+
+def in_words(seconds: float) -> str:
+    """A length of time, such as `30 days` or `4.5 hours`."""
+    units = {"day": 86_400, "hour": 3_600, "minute": 60, "second": 1}
+    unit = next((name for name, length in units.items() if seconds >= length), "second" if seconds else "day")
+    number = seconds / units[unit]
+    text = f"{number:,.0f}" if number >= 10 else f"{number:.2g}"
+    return f"{text} {unit}" if text == "1" else f"{text} {unit}s"

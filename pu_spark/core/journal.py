@@ -29,3 +29,10 @@ class Journal:
         seconds = time.perf_counter() - began
         self.stage_seconds[name] = round(self.stage_seconds.get(name, 0) + seconds, 3)
         log.info("%s: %.1f s", doing, seconds, extra={"stage_began": None})
+
+
+class SilentJournal(Journal):
+    """For trial work, whose warnings the real work will give."""
+
+    def warn(self, message: str) -> None:
+        pass

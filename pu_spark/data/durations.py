@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, PlainSerializer
 
-DAY = 86_400.0  # seconds
+from pu_spark.features.columns import DAY
+
 _UNITS = {"h": 3_600, "hour": 3_600, "d": DAY, "day": DAY, "w": 7 * DAY, "week": 7 * DAY}
 _LONGEST = datetime.timedelta(days=36_500)
 

@@ -10,8 +10,8 @@ import pandas as pd
 import pyarrow as pa
 
 from pu_spark.core.batch import Batch
-from pu_spark.data.durations import DAY
 from pu_spark.data.roles import Roles
+from pu_spark.features.columns import seconds
 from pu_spark.features.derived import with_derived
 from pu_spark.features.encoder import Encoder
 
@@ -61,9 +61,7 @@ class Rows:
         """These rows with their last `values`, which are `roles.carried`, moved to `times` and `amounts`."""
         values = list(self.values)
         amounts = values.pop().to_numpy(np.float64, na_value=np.nan) if roles.value else None
-        times = None
-        if roles.time:
-            times = values.pop().to_numpy(np.float64, na_value=np.nan) * (DAY if roles.time.kind == "date" else 1)
+        times = seconds(values.pop(), roles.time) if roles.time else None
         return replace(self, values=values, times=times, amounts=amounts)
 
     def __len__(self) -> int:
@@ -93,7 +91,7 @@ class Rows:
     def batch(self, encoder: Encoder, weights: np.ndarray | None = None) -> Batch:
         """The rows in the form that methods work on. By default each stands for one row."""
         weights = np.ones(len(self)) if weights is None else weights
-        features = encoder.encode(self.values)
+        features = encoder.encode(self.values, self.times)
         groups = self.groups if encoder.copies is None else encoder.copies.groups(features, self.groups)
         batch = Batch(features, self.keys, groups, self.labels, weights, self.is_cleared, self.times, self.amounts)
         return with_derived(batch, encoder.derived)

@@ -2,6 +2,9 @@
 
 from typing import Literal
 
+import numpy as np
+import pandas as pd
+
 from pu_spark.core.storable import storable
 
 Kind = Literal[
@@ -13,6 +16,7 @@ Kind = Literal[
     "tags",  # strings: the items of an array, joined by TAG_SEPARATOR
     "vector",  # arrays of floats
 ]
+DAY = 86_400.0  # seconds
 TAG_SEPARATOR = "\x1f"
 ID_COMMENT = "Id of the input row"  # marks the id columns of every output
 CONTEXT_PREFIX = "__context/"  # begins the name of each column that is derived from other rows
@@ -26,3 +30,8 @@ MAX_TEXT_BYTES = 1_000_000
 class Column:
     name: str
     kind: Kind
+
+
+def seconds(values: pd.Series, column: Column) -> np.ndarray:
+    """A column of dates or timestamps as seconds since 1970, with NaN where it is missing."""
+    return np.asarray(values.to_numpy(np.float64, na_value=np.nan) * (DAY if column.kind == "date" else 1))

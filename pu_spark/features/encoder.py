@@ -14,11 +14,12 @@ from pu_spark.core.batch import FIRST_LEVEL, MISSING, UNSEEN, Batch, Features, L
 from pu_spark.core.contracts import Task
 from pu_spark.core.errors import InputError
 from pu_spark.core.storable import storable
-from pu_spark.features.columns import Column
+from pu_spark.features.columns import DAY, Column, seconds
 from pu_spark.features.copies import Copies, is_split_by_thinning
 from pu_spark.features.derived import Derived
 from pu_spark.features.words import Words, word_index
 
+DAYS_BEFORE = "days before"  # the part of a date that counts from the row's own time
 MAX_WORDS = 500_000  # for each text column
 # A value in fewer rows than this mostly identifies those rows, so it gets no feature of its own.
 _COMMON_ROWS = 3
@@ -39,8 +40,12 @@ class Encoder:
         rarity: np.ndarray,
         warn: Callable[[str], None],
         entities: Collection[str] = (),
+        clock: str | None = None,
     ) -> Self:
-        """Learn the layout from a sample's columns, `values`. `rarity` is one over the size of each row's class."""
+        """Learn the layout from a sample's columns, `values`. `rarity` is one over the size of each row's class.
+
+        `clock` is the column that says when each row happened. With one, no instant is a feature.
+        """
         kept = []
         layout = Layout([], [], [])
         for column, series in zip(columns, values, strict=True):
@@ -60,7 +65,7 @@ class Encoder:
             elif column.kind in ("text", "tags"):
                 layout.words.append(_word_levels(column, series, rarity))
             else:
-                layout.numbers.extend((column.name, part) for part in _parts(column, series))
+                layout.numbers.extend((column.name, part) for part in _parts(column, series, clock))
             kept.append(column)
         if not kept:
             raise InputError(
@@ -78,7 +83,7 @@ class Encoder:
         groups = copies.groups(sample.features, sample.groups)
         if (self.layout.categories or self.layout.words) and is_split_by_thinning(sample, groups):
             encoder = replace(self, layout=self._counted_by_group(sample, values, groups))
-            sample = replace(sample, features=encoder.encode(values))
+            sample = replace(sample, features=encoder.encode(values, sample.times))
             copies = Copies.fit(sample, task, lambda repeated_warning: None)  # fingerprints go by the codes
             groups = copies.groups(sample.features, sample.groups)
         return replace(encoder, copies=copies), replace(sample, groups=groups)
@@ -113,8 +118,8 @@ class Encoder:
             parts.setdefault(column, []).append(part)
         return parts
 
-    def encode(self, values: Sequence[pd.Series]) -> Features:
-        """The features of some rows, whose `values` are in the order of `columns`."""
+    def encode(self, values: Sequence[pd.Series], times: np.ndarray | None = None) -> Features:
+        """The features of some rows, whose `values` are in the order of `columns`. Dates may count from `times`."""
         rows = len(values[0])
         numbers = np.empty((len(self.layout.numbers), rows))
         categories = np.empty((len(self.layout.categories), rows), np.int32)
@@ -131,7 +136,7 @@ class Encoder:
                 held = Words.of(series.to_numpy(), column.kind == "tags")
                 words.append(held.presence(index.get_indexer(held.hashes), len(index)))
             else:
-                for part in _numbers(column, series, self._parts[column.name]):
+                for part in _numbers(column, series, self._parts[column.name], times):
                     next(next_number)[:] = part
         return Features(self.layout, numbers, categories, tuple(words))
 
@@ -164,27 +169,36 @@ def _word_levels(column: Column, series: pd.Series, rarity: np.ndarray, groups: 
     return Levels(column.name, words.spell(occurrence[order]), min(int((common > 0).sum()), len(order)))
 
 
-def _parts(column: Column, series: pd.Series) -> list[str]:
+def _parts(column: Column, series: pd.Series, clock: str | None) -> list[str]:
     if column.kind == "vector":
         lengths = series.dropna().map(len)
         if lengths.min() == lengths.max() > 0:
             return [str(position) for position in range(lengths.max())]
         # A list of varying length: its far positions would be nearly always missing.
         return ["length", "min", "mean", "max", *map(str, range(int(lengths.quantile(0.9, "higher"))))]
-    return {"number": [""], "date": ["date", "weekday"], "timestamp": ["time", "weekday", "hour"]}[column.kind]
+    if column.kind == "number":
+        return [""]
+    instant, *cycles = ["date", "weekday"] if column.kind == "date" else ["time", "weekday", "hour"]
+    if clock is None:
+        return [instant, *cycles]
+    return cycles if column.name == clock else [DAYS_BEFORE, *cycles]
 
 
-def _numbers(column: Column, series: pd.Series, parts: list[str]) -> Iterator[np.ndarray]:
+def _numbers(column: Column, series: pd.Series, parts: list[str], times: np.ndarray | None) -> Iterator[np.ndarray]:
     if column.kind == "vector":
         yield from _vector_numbers(series, parts)
         return
     values = series.to_numpy(np.float64, na_value=np.nan) if series.dtype == object else series.to_numpy()
-    yield values
-    if column.kind != "number":
-        days = values // 86_400 if column.kind == "timestamp" else values
-        yield (days + 3) % 7  # Monday is 0
-    if column.kind == "timestamp":
-        yield values % 86_400 // 3_600
+    for part in parts:
+        if part == "weekday":
+            yield (seconds(series, column) // DAY + 3) % 7  # Monday is 0
+        elif part == "hour":
+            yield values % DAY // 3_600
+        elif part == DAYS_BEFORE:
+            assert times is not None
+            yield (times - seconds(series, column)) / DAY
+        else:
+            yield values
 
 
 def _vector_numbers(series: pd.Series, parts: list[str]) -> Iterator[np.ndarray]:

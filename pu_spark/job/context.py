@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 
 from pu_spark.context.building import Buckets, build_context, column_names, node_parcels
 from pu_spark.context.hashing import combined, text_hashes, value_hashes
-from pu_spark.context.neighbours import COUNTS_BUCKET, Nodes
-from pu_spark.context.recipe import KEPT_BITS, Recipe, telling_columns
+from pu_spark.context.neighbours import COUNTS_BUCKET, NO_VALUE, Nodes
+from pu_spark.context.recipe import KEPT_BITS, Past, RankScale, Recipe, telling_columns
 from pu_spark.core.draws import FOLDS, folds, sampling_bound
 from pu_spark.core.errors import InputError
 from pu_spark.core.journal import Journal
@@ -22,13 +22,17 @@ from pu_spark.core.parcels import Parcel, Parcels
 from pu_spark.data.ids import id_text
 from pu_spark.data.rows import Rows
 from pu_spark.engines.interface import Selection, Warn
-from pu_spark.features.columns import Column
+from pu_spark.features.columns import DAY, Column
 from pu_spark.job.labelling import LabelledTable
 from pu_spark.job.linking import LinkTable, link_counts, pack_links
 from pu_spark.job.trained import TrainedModel
 
 BLOCK_BYTES = 120_000_000  # of a bucket's rows with their context; a worker holds a few times this
 BLOCK_LINKS = 400_000
+CROWD_ROWS = 2_000_000  # with `time`, the most rows of one entity value
+_WINDOWS = [DAY / 24, DAY, 7 * DAY, 30 * DAY]
+_LEAST_DELAY = 0.001  # seconds
+_MOST_UNITS = 1e12  # of one summed number, so that the sum of a crowd fits 64 bits
 _SAMPLE_ROWS = 20_000
 _SAMPLE_CELLS = 5_000_000
 _TOO_LITTLE = 0.5  # of what the model was fitted on
@@ -60,7 +64,7 @@ def add_context(
         return
     with ExitStack() as stack:
         with journal.stage("context", "Adding context from entities and links"):
-            recipe = stored or _new_recipe(labelled, bool(links))
+            recipe = stored or _new_recipe(labelled, bool(links), journal.warn)
             tables = [labelled, *([lender] if lender else [])]
             if stored:
                 _check_can_build(stored, tables, links)
@@ -88,24 +92,53 @@ def add_context(
         yield replace(labelled, table=table, selection=selection, context=recipe, link_counts=of_links)
 
 
-def _new_recipe(labelled: LabelledTable, has_links: bool) -> Recipe:
+def _new_recipe(labelled: LabelledTable, has_links: bool, warn: Warn) -> Recipe:
     """The recipe reads no labels: its sample is drawn at one rate from all rows."""
     roles = labelled.roles
     if has_links and len(roles.ids) > 1:
         raise InputError("`links` pairs rows by one id column, and `id` has several. Join them into one first.")
     columns = [each for each in labelled.selection.columns if each.name not in roles.entities and each.kind != "vector"]
+    if roles.time:  # the mean of earlier rows' dates would tell the instant
+        columns = [each for each in columns if each.kind not in ("date", "timestamp")]
+    entities = _entity_columns(labelled, roles.entities if roles.time else [])
     rate = min(1.0, min(_SAMPLE_ROWS, _SAMPLE_CELLS / (1 + len(columns))) / labelled.rows)
-    sample = labelled.table.collect(Selection(roles, columns), np.array([[sampling_bound(rate)]]))
-    scales, copy_columns = telling_columns(columns, sample.values)
+    sample = labelled.table.collect(Selection(roles, [*entities, *columns]), np.array([[sampling_bound(rate)]]))
+    values = sample.values[len(entities) :]
+    scales, copy_columns = telling_columns(columns, values, roles.value if roles.time else None)
+    if roles.time or not roles.entities:  # then no row is told from its copies
+        copy_columns = [scale.column for scale in scales]
     return Recipe(
         entities=roles.entities,
         grouped_entity=roles.groups[0] if len(roles.groups) == 1 else None,
         linked_id=roles.ids[0] if has_links else None,
         scales=scales,
-        copy_columns=copy_columns if roles.entities else [scale.column for scale in scales],
+        copy_columns=copy_columns,
         folds=FOLDS if labelled.task == "pu" else 0,
         kept_bits=KEPT_BITS,
         fitted_on={},
+        past=_new_past(labelled, scales, sample.values[: len(entities)], warn) if labelled.timeline else None,
+    )
+
+
+def _new_past(labelled: LabelledTable, scales: list[RankScale], entities: Sequence[pd.Series], warn: Warn) -> Past:
+    """`entities` are a sample of each entity column."""
+    roles = labelled.roles
+    assert labelled.timeline is not None
+    assert roles.time is not None
+    crowds = [np.empty(0, np.uint64)]
+    for name, values in zip(roles.entities, entities, strict=True):
+        hashes, rows = np.unique(text_hashes(_entity_texts(values)), return_counts=True)
+        crowds.append(hashes[(rows / len(values) * labelled.rows > CROWD_ROWS) & (hashes != NO_VALUE)])
+        if len(crowds[-1]):
+            warn(f"{len(crowds[-1])} values of '{name}' are each in over {CROWD_ROWS:,} rows, so they link nothing.")
+    usual_size = np.median(np.abs(scales[0].values)) if scales else 1.0
+    return Past(
+        known_after=max(labelled.timeline.delay, _LEAST_DELAY),
+        windows=[window for window in _WINDOWS if window >= DAY or roles.time.kind == "timestamp"],
+        summed=scales[0].column.name if scales else None,
+        summed_unit=float(10 ** (np.floor(np.log10(usual_size)) - 4)),
+        has_groups=bool(roles.groups),
+        crowds=np.concatenate(crowds),
     )
 
 
@@ -118,11 +151,15 @@ def _buckets(recipe: Recipe, tables: Sequence[LabelledTable], links: Sequence[Li
     return Buckets(int(size) // BLOCK_BYTES + 1, link_rows // BLOCK_LINKS + 1 if links else 0)
 
 
+def _entity_columns(labelled: LabelledTable, names: Sequence[str]) -> list[Column]:
+    """As a category, a float with a fraction would be null."""
+    fields = [labelled.table.schema[name] for name in names]
+    return [Column(each.name, "number" if pa.types.is_floating(each.type) else "category") for each in fields]
+
+
 def _pack_rows(labelled: LabelledTable, recipe: Recipe, buckets: Buckets, is_scored: bool) -> Parcels:
     schema = labelled.table.schema
-    entities = [schema[name] for name in recipe.entities]
-    # As a category, a float with a fraction would be null.
-    columns = [Column(each.name, "number" if pa.types.is_floating(each.type) else "category") for each in entities]
+    columns = _entity_columns(labelled, recipe.entities)
     columns += [Column(schema[column.name].name, column.kind) for column in recipe.copy_columns]
     pack = partial(_node_parcels, recipe=recipe, buckets=buckets, is_scored=is_scored)
     return labelled.table.parcels(replace(labelled.selection, columns=columns), pack, sum(buckets))
@@ -133,6 +170,13 @@ def _node_parcels(rows: Rows, recipe: Recipe, buckets: Buckets, is_scored: bool)
     entities = [text_hashes(_entity_texts(values)) for values in rows.values[: len(recipe.entities)]]
     others = rows.values[len(recipe.entities) :]
     ranks = [scale.apply(values) for scale, values in zip(recipe.scales, others, strict=False)]
+    times = amounts = np.empty((0, len(rows)))
+    if past := recipe.past:
+        assert rows.times is not None
+        times = rows.times
+        entities = [np.where(np.isin(hashes, past.crowds), NO_VALUE, hashes) for hashes in entities]
+        summed = others[0].to_numpy(np.float64, na_value=np.nan) if past.summed else np.zeros(len(rows))
+        amounts = np.round(np.nan_to_num(summed / past.summed_unit).clip(-_MOST_UNITS, _MOST_UNITS)).astype(np.int64)
     nodes = Nodes(
         keys=rows.keys,
         folds=folds(rows.groups, max(recipe.folds, 1)).astype(np.int8),
@@ -142,6 +186,8 @@ def _node_parcels(rows: Rows, recipe: Recipe, buckets: Buckets, is_scored: bool)
         entities=np.array(entities, np.uint64).reshape(len(entities), len(rows)),
         fingerprints=combined([*entities, *map(value_hashes, others)], len(rows)),
         ranks=np.array(ranks, np.int16).reshape(len(ranks), len(rows)),
+        times=times,
+        amounts=amounts,
     )
     return node_parcels(nodes, buckets)
 

@@ -10,6 +10,8 @@ from pu_spark.core.contracts import Method, Metric, Model, Task
 from pu_spark.core.errors import InputError, listing
 from pu_spark.data.roles import TableSettings
 from pu_spark.engines.interface import Warn
+from pu_spark.features.columns import DAY
+from pu_spark.job.backtest import backtest
 from pu_spark.job.deriving import with_peers
 from pu_spark.job.labelling import LabelledTable, check_classes, check_rows
 from pu_spark.job.leak_view import without_context
@@ -64,6 +66,7 @@ class NewModel:
         with sampled.journal.stage("fit", f"Fitting {self.method.name}"):
             model, metrics = self.method.fit(sampled)
             metrics = _appraised(model, metrics, sampled)
+        metrics += backtest(self.method, sampled)
         trained = TrainedModel(
             method=self.describe(),
             task=self.task,
@@ -75,6 +78,7 @@ class NewModel:
             warnings=list(sampled.journal.warnings),
             prior=sampled.prior,
             context=sampled.labelled.context,
+            timeline=sampled.labelled.timeline,
         )
         return trained, metrics
 
@@ -102,6 +106,8 @@ class StoredModel:
             raise InputError(f"The model was fitted with the id {listing(ids)}, and can use no other.")
         own = self.trained.settled_keys()
         given = settings.model_dump(mode="json", exclude_unset=True, exclude={"id"})
+        if "label_delay" in given:
+            given["label_delay"] = settings.label_delay
         kept = own | {"method": self.describe()}
         if "entities" in given:
             given["entities"].sort(key=str.casefold)
@@ -131,6 +137,8 @@ def _appraised(model: Model, metrics: list[Metric], sampled: SampledTable) -> li
     """The metrics with each column's importance. A useless model is warned of."""
     if finding := chance_finding(metrics):
         sampled.warn(finding)
+    if timeline := sampled.labelled.timeline:
+        metrics = [*metrics, Metric("label_delay_days", timeline.delay / DAY)]
     return metrics + Appraisal(model, sampled.fair_sample()).importance()
 
 

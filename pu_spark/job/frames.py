@@ -1,5 +1,6 @@
 """A run's steps up to the fit, for a frame that is given in Python."""
 
+import datetime
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -15,6 +16,7 @@ from pu_spark.job.labelling import label_rows
 from pu_spark.job.linking import open_links
 from pu_spark.job.sampling import SampledTable, draw_sample
 from pu_spark.job.scoring import check_id_names
+from pu_spark.job.timing import add_timeline
 
 
 @contextmanager
@@ -36,6 +38,7 @@ def checked_sample(
     labelled = label_rows(table, settings, model.task, journal.warn, listed, cleared)
     check_id_names(labelled.roles.ids, model.model_type.outputs)
     model.check_table(labelled, settings, journal.warn)
+    labelled = add_timeline(labelled, settings, datetime.date.today(), journal)
     with add_context(labelled, open_links(engine, links, TextOptions(), journal.warn), journal) as labelled:
         sampled = draw_sample(labelled, settings, journal)
         model.check_sample(sampled, settings)

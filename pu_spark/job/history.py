@@ -37,6 +37,11 @@ class History:
         """With the runs that have finished since. The verdicts stay, as tonight's labels came from them."""
         return replace(self, runs=self.outputs.succeeded_runs())
 
+    def without_later_verdicts(self) -> Self:
+        """Without the verdicts on the queues of later dates, which a backfill could not have known."""
+        verdicts = self.verdicts and self.verdicts.filter(pc.field("run_date") <= self.date)
+        return replace(self, verdicts=verdicts or None)
+
     @property
     def standing(self) -> PastRun | None:
         """The run that tonight's would replace or follow. Its results are what the checks protect."""

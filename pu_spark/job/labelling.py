@@ -13,6 +13,7 @@ from pu_spark.data.ids import spelled
 from pu_spark.data.labels import MAX_LABEL_VALUES, PU_CLASSES, class_numbers, pu_numbers, spellings_of
 from pu_spark.data.roles import Roles, TableSettings, check_width, feature_columns, fitted_columns
 from pu_spark.data.rows import Mark, Rows, final_labels, is_cleared, marks_by_id
+from pu_spark.data.timeline import Timeline
 from pu_spark.engines.interface import Selection, Size, Stratum, Table, Warn
 from pu_spark.features.columns import MAX_TEXT_BYTES, Column
 from pu_spark.job.id_lists import IdList, join_positives, negative_ids
@@ -32,6 +33,7 @@ class LabelledTable:
     listed: pa.Table | None  # the `id_texts` of `positives`
     context: Recipe | None = None  # once it is added
     link_counts: dict[str, int] = field(default_factory=dict)
+    timeline: Timeline | None = None  # with `time`, once it is added
 
     @property
     def roles(self) -> Roles:
@@ -51,6 +53,11 @@ class LabelledTable:
     def cleared_rows(self) -> int:
         """How many rows were checked and found negative. They count among the unlabeled in `class_rows`."""
         return int(is_cleared(*self._given_and_marks()) @ np.array([each.rows for each in self.strata], np.int64))
+
+    @property
+    def every_class_and_marks(self) -> tuple[np.ndarray, np.ndarray]:
+        """The axes of the bounds that `Table.collect` takes."""
+        return np.arange(len(self.classes))[:, None], np.arange(max(each.marks for each in self.strata) + 1)
 
     def _given_and_marks(self) -> tuple[np.ndarray, np.ndarray]:
         given = np.array([self.selection.class_numbers[stratum.label] for stratum in self.strata], np.int32)

@@ -100,6 +100,8 @@ def begin_night(config: Config, date: datetime.date, options: Options, records_f
             model_run_id = history.model_run_id(options.model)
             model = StoredModel(TrainedModel.from_bytes(outputs.model_bytes(model_run_id)), model_run_id)
         config = model.settle(config, journal.warn)
+        if config.time:
+            history = history.without_later_verdicts()
         if date > datetime.date.today() + _FAR_FUTURE:
             journal.warn(f"{date} is far in the future, and will be the latest date until a later one is run.")
         yield Night(run_id, started_at, date, config, options, engine, history, model, journal, publication)

@@ -18,6 +18,7 @@ from pu_spark.job.night import Night
 from pu_spark.job.same_job import check_same_job, identity_of, stored_id_fields
 from pu_spark.job.sampling import SampledTable, draw_sample, with_answers
 from pu_spark.job.scoring import check_id_names
+from pu_spark.job.timing import add_timeline
 from pu_spark.store.schemas import RESERVED_NAMES
 
 
@@ -42,7 +43,7 @@ def open_input(night: Night) -> Iterator[Input]:
 
 
 def label(night: Night, source: Input) -> LabelledTable:
-    """The table with each row's class, from the label column, the list of positives and the verdicts."""
+    """The table with each row's class, from the label column, the list of positives and the verdicts, and its age."""
     config, model, warn = night.config, night.model, night.journal.warn
     with night.journal.stage("check", "Checking the input"):
         # With `where`, positives may add no rows of their own: those would have escaped it.
@@ -53,7 +54,7 @@ def label(night: Night, source: Input) -> LabelledTable:
         verdicts = night.history.marks(model.task)
         labelled = label_rows(source.table, config, model.task, warn, positives, negatives, verdicts, model.trained)
         model.check_table(labelled, config, warn)
-        return labelled
+    return add_timeline(labelled, config, night.date, night.journal, model.trained)
 
 
 def check_destination(night: Night, source: Input) -> None:

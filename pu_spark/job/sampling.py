@@ -12,9 +12,11 @@ from pu_spark.context.screening import is_telling
 from pu_spark.core.batch import Batch
 from pu_spark.core.contracts import Answered, Prior, Result, Source
 from pu_spark.core.draws import sampling_bound
+from pu_spark.core.errors import InputError
 from pu_spark.core.journal import Journal
 from pu_spark.data.roles import TableSettings, fitted_columns
 from pu_spark.data.rows import Mark, Rows, final_labels, is_cleared
+from pu_spark.data.timeline import Timeline
 from pu_spark.engines.interface import Selection
 from pu_spark.features.encoder import Encoder
 from pu_spark.job.labelling import MIN_POSITIVES, LabelledTable
@@ -67,8 +69,15 @@ class SampledTable(Source):
         )
 
     def total(self, cells_of: Callable[[Batch], np.ndarray], cells: int) -> np.ndarray:
-        encoder = self.encoder  # so that the function travels without the table
-        return self.labelled.table.total(self.selection, lambda rows: cells_of(rows.batch(encoder)), cells)
+        # These are named here so that the function travels without the table.
+        encoder = self.encoder
+        timeline = self.labelled.timeline
+        return self.labelled.table.total(
+            self.selection, lambda rows: cells_of(_mature(rows, timeline).batch(encoder)), cells
+        )
+
+    def with_young_rows(self) -> Source:
+        return replace(self, labelled=replace(self.labelled, timeline=None)) if self.labelled.timeline else self
 
     def map(self, fit: Callable[[int], Result], tasks: int) -> list[Result]:
         return self.labelled.table.map(fit, tasks)
@@ -91,15 +100,20 @@ def draw_sample(
     room = settings.sample_rows or _room(labelled)
     class_bounds = np.array([sampling_bound(rate) for rate in _sampling_rates(class_rows, room)])
     cleared_bound = sampling_bound(min(1.0, _CLEARED_SHARE * room / max(labelled.cleared_rows, 1)))
-    every_class = np.arange(len(class_rows))[:, None]
-    every_marks = np.arange(max(stratum.marks for stratum in labelled.strata) + 1)
-    bounds = class_bounds[final_labels(every_class, every_marks)]
-    bounds = np.where(is_cleared(every_class, every_marks), np.maximum(bounds, cleared_bound), bounds)
+    bounds = class_bounds[final_labels(*labelled.every_class_and_marks)]
+    bounds = np.where(is_cleared(*labelled.every_class_and_marks), np.maximum(bounds, cleared_bound), bounds)
     drawn = labelled.table.collect(selection, bounds)
     drawn = drawn.take(np.argsort(drawn.keys, kind="stable"))
     is_sampled = drawn.keys.view(np.int64) <= class_bounds[drawn.labels]
     rows = drawn if is_sampled.all() else drawn.take(np.flatnonzero(is_sampled))
     cleared = drawn.take(np.flatnonzero(drawn.is_cleared))
+    cleared_weight = labelled.cleared_rows / max(len(cleared), 1)
+    if labelled.timeline:
+        weights = _weights(rows.labels, class_rows) * ~labelled.timeline.is_young(rows.times)
+        class_rows = np.bincount(rows.labels, weights, len(class_rows))
+        rows, cleared = _mature(rows, labelled.timeline), _mature(cleared, labelled.timeline)
+        if not rows:
+            raise InputError(f"Every row of {labelled.table.schema.table} is younger than `label_delay`.")
 
     is_new = encoder is None
     if encoder is None:
@@ -107,7 +121,8 @@ def draw_sample(
         columns = [column for column in selection.columns if _is_wanted(column.name, values[column.name], rows)]
         rarity = 1 / class_rows[rows.labels]
         chosen = [values[column.name] for column in columns]
-        encoder = Encoder.fit(columns, chosen, rarity, journal.warn, labelled.roles.entities)
+        clock = labelled.roles.time and labelled.roles.time.name
+        encoder = Encoder.fit(columns, chosen, rarity, journal.warn, labelled.roles.entities, clock)
         positions = {column.name: position for position, column in enumerate(selection.columns)}
         kept = [positions[column.name] for column in encoder.columns]
         rows, cleared = (replace(each, values=[each.values[at] for at in kept]) for each in (rows, cleared))
@@ -116,9 +131,7 @@ def draw_sample(
         encoder, sample = encoder.with_copies(sample, rows.values, labelled.task, journal.warn)
     fair = _without_verdicts(sample, rows, class_rows, class_bounds[0])
     prior = Prior(settings.prior, settings.unlabeled_prior)
-    cleared_rows = (
-        cleared.batch(encoder, np.full(len(cleared), labelled.cleared_rows / len(cleared))) if cleared else None
-    )
+    cleared_rows = cleared.batch(encoder, np.full(len(cleared), cleared_weight)) if cleared else None
     return SampledTable(labelled, encoder, settings.seed, prior, labelled.classes, journal, sample, fair, cleared_rows)
 
 
@@ -136,6 +149,11 @@ def with_answers(sampled: SampledTable, right_labels: tuple[pa.Table, list[str]]
     if not len(usable):
         return sampled
     return replace(sampled, answered=Answered(found.rows.take(usable).batch(sampled.encoder), right[usable]))
+
+
+def _mature(rows: Rows, timeline: Timeline | None) -> Rows:
+    """The rows that are old enough to have their labels."""
+    return rows if timeline is None else rows.take(np.flatnonzero(~timeline.is_young(rows.times)))
 
 
 def _is_wanted(column: str, values: pd.Series, rows: Rows) -> bool:

@@ -1,5 +1,6 @@
 """A fitted model together with the way its table was read, so that it can score any other."""
 
+import datetime
 from typing import Any, Self
 
 import pu_spark.methods  # noqa: F401  (makes the methods' parts known to the model format)
@@ -9,6 +10,7 @@ from pu_spark.core.contracts import Model, Task
 from pu_spark.core.errors import InputError
 from pu_spark.core.storable import storable
 from pu_spark.data.roles import Roles
+from pu_spark.data.timeline import Timeline
 from pu_spark.features.encoder import Encoder
 from pu_spark.store import model_format
 
@@ -27,6 +29,7 @@ class TrainedModel:
     warnings: list[str]
     prior: tuple[float | str | None, float | None]
     context: Recipe | None = None
+    timeline: Timeline | None = None
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
@@ -45,6 +48,7 @@ class TrainedModel:
             "group": roles.groups,
             "entities": roles.entities,
             "time": roles.time and roles.time.name,
+            "label_delay": self.timeline and datetime.timedelta(seconds=self.timeline.delay),
             "prior": prior,
             "unlabeled_prior": unlabeled_prior,
         }

@@ -1,0 +1,36 @@
+"""Which rows are too young to have their labels."""
+
+import numpy as np
+
+from pu_spark.core.storable import storable
+from pu_spark.estimates.priors import prior_of
+
+
+@storable("timeline")
+class Timeline:
+    """All times are in seconds, and instants count from 1970."""
+
+    newest: float  # ages count from here
+    delay: float  # how long a case takes to be confirmed
+    known_share: float = 0.0  # of the mature rows, the known positives
+    young_known_share: float = 0.0  # and of the young ones
+
+    def is_young(self, times: np.ndarray | None) -> np.ndarray:
+        """True for a row whose label may be yet to come. A row with no time counts as old."""
+        assert times is not None
+        return times > self.newest - self.delay
+
+    def with_labels_to_come(
+        self, probability: np.ndarray, times: np.ndarray | None, unlabeled_prior: float
+    ) -> np.ndarray:
+        """Unlabeled rows' chances of being positive, raised for the young ones.
+
+        A mature row has had its chance of being confirmed, so that its lack of a label speaks for it. Its odds are
+        those of any such row, times the share of positives that stay hidden. Of the young positives, more are hidden.
+        """
+        prior = prior_of(unlabeled_prior, self.known_share)
+        hidden = prior - self.known_share
+        if hidden <= 0:
+            return probability
+        raised = probability * max(prior - self.young_known_share, hidden) / hidden
+        return np.where(self.is_young(times), raised / (raised + 1 - probability), probability)

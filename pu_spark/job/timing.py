@@ -1,0 +1,118 @@
+"""The step that places a labelled table in time: its newest row, and how long labels take to arrive."""
+
+import datetime
+from dataclasses import replace
+
+import numpy as np
+
+from pu_spark.core.draws import sampling_bound
+from pu_spark.core.errors import InputError, in_words
+from pu_spark.core.journal import Journal
+from pu_spark.data.arrow_values import plain_values, standardised
+from pu_spark.data.roles import TableSettings
+from pu_spark.data.rows import Rows, final_labels
+from pu_spark.data.timeline import Timeline
+from pu_spark.estimates.label_delay import estimate_label_delay
+from pu_spark.features.columns import DAY, Column, seconds
+from pu_spark.job.labelling import MIN_POSITIVES, LabelledTable
+from pu_spark.job.trained import TrainedModel
+
+_SAMPLE_ROWS = 100_000  # of the known positives, and of the others
+_FAR_LONGER = 1.5  # an estimate of the delay that is this many times the stated one is warned of
+
+
+def add_timeline(
+    labelled: LabelledTable,
+    settings: TableSettings,
+    run_date: datetime.date,
+    journal: Journal,
+    trained: TrainedModel | None = None,
+) -> LabelledTable:
+    """The table with its timeline, where it has `time`. A stored model keeps the delay that it was fitted with."""
+    column = labelled.roles.time
+    if column is None:
+        return labelled
+    with journal.stage("check", "Placing the rows in time"):
+        newest = _newest_time(labelled, column, run_date, journal)
+        if trained and trained.timeline:
+            return replace(labelled, timeline=replace(trained.timeline, newest=newest))
+        stated = None if settings.label_delay is None else settings.label_delay.total_seconds()
+        if labelled.task != "pu":
+            return replace(labelled, timeline=Timeline(newest, stated or 0.0))
+
+        rows, weights = _sampled_times(labelled)
+        assert rows.times is not None
+        is_past = rows.times <= newest
+        estimate = estimate_label_delay(newest - rows.times[is_past], rows.is_input_positive[is_past], weights[is_past])
+        timeline = Timeline(newest, estimate if stated is None else stated)
+        is_young = timeline.is_young(rows.times)
+        _check_mature_rows(labelled, settings, timeline, rows.labels[~is_young], weights[~is_young])
+        _tell_of_delay(stated, estimate, np.average(is_young, weights=weights), journal)
+        known_share, young_known_share = (
+            float(weights[chosen] @ rows.is_input_positive[chosen] / max(weights[chosen].sum(), 1))
+            for chosen in (~is_young, is_young)
+        )
+        timeline = replace(timeline, known_share=known_share, young_known_share=young_known_share)
+        return replace(labelled, timeline=timeline)
+
+
+def _newest_time(labelled: LabelledTable, column: Column, run_date: datetime.date, journal: Journal) -> float:
+    """The newest row's time, or the end of the run's date if that is earlier."""
+    table = labelled.table.schema.table
+    found = labelled.table.query("SELECT max(t) AS newest, count(t) AS timed FROM {rows}", {"t": column.name})
+    timed = found["timed"][0].as_py()
+    if not timed:
+        raise InputError(f"Column '{column.name}' is empty in {table}, so it cannot be the `time`.")
+    if timed < labelled.rows:
+        journal.warn(f"{labelled.rows - timed:,} rows have no '{column.name}'. They count as old, and get no context.")
+    newest = seconds(plain_values(standardised(found["newest"]), column.kind), column)[0]
+    start_of_date = (run_date - datetime.date(1970, 1, 1)).days * DAY
+    return float(min(newest, start_of_date if column.kind == "date" else start_of_date + DAY))
+
+
+def _sampled_times(labelled: LabelledTable) -> tuple[Rows, np.ndarray]:
+    """A sample without features, and how many rows each stands for. Known positives are drawn at their own rate."""
+    class_bounds = np.array([sampling_bound(min(1.0, _SAMPLE_ROWS / rows)) for rows in labelled.class_rows])
+    bounds = class_bounds[final_labels(*labelled.every_class_and_marks)]
+    rows = labelled.table.collect(replace(labelled.selection, columns=[]), bounds)
+    rows = rows.take(np.argsort(rows.keys, kind="stable"))
+    return rows, labelled.class_rows[rows.labels] / np.bincount(rows.labels)[rows.labels]
+
+
+def _check_mature_rows(
+    labelled: LabelledTable, settings: TableSettings, timeline: Timeline, labels: np.ndarray, weights: np.ndarray
+) -> None:
+    """Refuse a delay that leaves too little to learn from. `labels` and `weights` are those of the mature rows."""
+    unlabeled, positives = np.bincount(labels, weights, 2)
+    if positives < MIN_POSITIVES or not unlabeled:
+        until = datetime.datetime(1970, 1, 1) + datetime.timedelta(seconds=timeline.newest - timeline.delay)
+        raise InputError(
+            f"With a `label_delay` of {in_words(timeline.delay)}, the rows up to {until:%Y-%m-%d %H:%M} are old enough "
+            f"to learn from. In {labelled.table.schema.table} they hold {positives:,.0f} known positives and "
+            f"{unlabeled:,.0f} other rows, and at least {MIN_POSITIVES} positives and some others are needed. "
+            "Shorten the delay, add older rows, or run a later date."
+        )
+    known_share = positives / (positives + unlabeled)
+    if isinstance(settings.prior, float) and settings.prior <= known_share:
+        raise InputError(
+            f"`prior` is {settings.prior:g}, but the known positives alone are {known_share:.3g} of the rows that are "
+            "old enough to have their labels. It counts known and hidden positives together."
+        )
+
+
+def _tell_of_delay(stated: float | None, estimate: float, young_share: float, journal: Journal) -> None:
+    if stated is None and estimate:
+        journal.warn(
+            f"`label_delay` is estimated at {in_words(estimate)}, as newer rows have few known positives. They are "
+            f"{young_share:.0%} of the table, and are scored but not learned from. Set `label_delay` if you know it."
+        )
+    elif stated is None:
+        journal.warn(
+            "`label_delay` is estimated at 0, as the newest rows have their share of known positives, so every row is "
+            "learned from. Set `label_delay` if you know it."
+        )
+    elif estimate > _FAR_LONGER * stated:
+        journal.warn(
+            f"`label_delay` is {in_words(stated)}, but known positives are few for the last {in_words(estimate)}. If "
+            "their labels are yet to come, raise it: the model takes those rows for ordinary ones."
+        )
