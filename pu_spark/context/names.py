@@ -10,7 +10,7 @@ from pu_spark.features.columns import CONTEXT_PREFIX, DAY
 
 
 class Wording(NamedTuple):
-    """`{key}` is the entity column, `{other}` another column, `{window}` a length of time, and `{value}` the value in `unit`."""
+    """`{key}` is the entity column, `{other}` another column, `{window}` a duration, and `{value}` in `unit`."""
 
     title: str
     sentence: str

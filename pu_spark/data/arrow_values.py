@@ -69,13 +69,13 @@ def value_sizes(array: pa.Array, kind: Kind) -> np.ndarray:
     return pc.binary_length(array).fill_null(0).to_numpy()
 
 
-def shown_values(values: pa.Array | pa.ChunkedArray) -> list[str | None]:
+def shown_values(values: pa.Array | pa.ChunkedArray, most: int = _SHOWN_CHARACTERS) -> list[str | None]:
     """Each value as short text, the same on every engine. Times with a zone are in UTC."""
     array = standardised(values)
     if array.type == pa.float32():
         array = array.cast(pa.string()).cast(pa.float64())  # the digits that were meant, not their binary tail
     texts = [_shown(value) for value in array.to_pylist()]
-    return [text and text[:_SHOWN_CHARACTERS] for text in texts]
+    return [text and text[:most] for text in texts]
 
 
 def _shown(value: Any) -> str | None:

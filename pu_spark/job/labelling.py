@@ -102,7 +102,7 @@ def label_rows(
     sizes_by_column = dict(zip(sized, sizes, strict=True))
     _check_survey(schema.table, roles, strata, len(columns), sizes_by_column)
 
-    if negatives:
+    if negatives and not trained:
         _check_negatives_found(len(lists[Mark.NEGATIVE]), strata, negatives.schema.table, schema.table, warn)
 
     values = {None, *(stratum.label for stratum in strata)}

@@ -5,17 +5,20 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 
+import pyarrow as pa
+
+from pu_spark.core.errors import InputError
+from pu_spark.data.schema import Schema
 from pu_spark.data.text import TextColumns
 from pu_spark.data.text.options import is_among
 from pu_spark.engines.interface import Input
 from pu_spark.job import context, night_checks
-from pu_spark.job.audits import audited_prior, newest_precise_audit
-from pu_spark.job.history import RECENT
+from pu_spark.job.audits import audited_prior, usable_audit
 from pu_spark.job.id_lists import read_id_list
 from pu_spark.job.labelling import LabelledTable, label_rows
 from pu_spark.job.linking import open_links
 from pu_spark.job.night import Night
-from pu_spark.job.same_job import check_same_job, identity_of, stored_id_fields
+from pu_spark.job.same_job import check_same_job, stored_id_fields
 from pu_spark.job.sampling import SampledTable, draw_sample, with_answers
 from pu_spark.job.scoring import check_id_names
 from pu_spark.job.timing import add_timeline
@@ -46,6 +49,7 @@ def label(night: Night, source: Input) -> LabelledTable:
     """The table with each row's class, from the label column, the list of positives and the verdicts, and its age."""
     config, model, warn = night.config, night.model, night.journal.warn
     with night.journal.stage("check", "Checking the input"):
+        _check_shown(config.review.show, source.table.schema)
         # With `where`, positives may add no rows of their own: those would have escaped it.
         positives = read_id_list(
             night.engine, "positives", config.positives, config.id, config.csv, warn, not config.where
@@ -55,6 +59,12 @@ def label(night: Night, source: Input) -> LabelledTable:
         labelled = label_rows(source.table, config, model.task, warn, positives, negatives, verdicts, model.trained)
         model.check_table(labelled, config, warn)
     return add_timeline(labelled, config, night.date, night.journal, model.trained)
+
+
+def _check_shown(names: list[str], schema: Schema) -> None:
+    for field in (schema[name] for name in names):
+        if field.kind is None and field.type != pa.binary():
+            raise InputError(f"Column '{field.name}' is of type {field.type_name}, which `review.show` cannot show.")
 
 
 def check_destination(night: Night, source: Input) -> None:
@@ -98,13 +108,12 @@ def sample(night: Night, labelled: LabelledTable) -> tuple[SampledTable, datetim
     config, trained = night.config, night.model.trained
     audit_date = None
     if labelled.task == "pu" and trained is None:
-        same_rows = [run for run in night.history.runs if identity_of(run)["where"] == night.identity["where"]]
-        recent = [run for run in same_rows if night.date - RECENT <= run.run_date <= night.date]
-        audit = newest_precise_audit(night.history.outputs, recent, night.history.verdicts)
+        audit = usable_audit(night)
         known = labelled.class_rows[1] / labelled.rows
-        if audit and (prior := audited_prior(audit, config.prior, config.unlabeled_prior, known, night.journal)):
+        dated = audit and (audit[0].run_date, audit[1])
+        if dated and (prior := audited_prior(dated, config.prior, config.unlabeled_prior, known, night.journal)):
             config = config.model_copy(update={"prior": prior})
-            audit_date = audit[0]
+            audit_date = dated[0]
     with night.journal.stage("sample", "Sampling"):
         sampled = draw_sample(labelled, config, night.journal, trained.encoder if trained else None)
         return with_answers(sampled, night.history.right_labels()), audit_date

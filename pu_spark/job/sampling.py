@@ -121,7 +121,7 @@ def draw_sample(
         columns = [column for column in selection.columns if _is_wanted(column.name, values[column.name], rows)]
         rarity = 1 / class_rows[rows.labels]
         chosen = [values[column.name] for column in columns]
-        clock = labelled.roles.time and labelled.roles.time.name
+        clock = labelled.roles.time.name if labelled.roles.time else None
         encoder = Encoder.fit(columns, chosen, rarity, journal.warn, labelled.roles.entities, clock)
         positions = {column.name: position for position, column in enumerate(selection.columns)}
         kept = [positions[column.name] for column in encoder.columns]
