@@ -17,6 +17,7 @@ from pu_spark.core.secrets import without_secrets
 from pu_spark.data.config_file import mapping_at, parse_date, parse_yaml, read_keys, spark_settings, with_numbers
 
 if TYPE_CHECKING:
+    from pu_spark.data.text import TextOptions
     from pu_spark.store.outputs import Outputs
 
 
@@ -59,6 +60,7 @@ Date = Annotated[
 Changes = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a config key, such as method.trees=100.")
 ]
+PastDate = Annotated[str | None, typer.Option(metavar="YYYY-MM-DD", help="Default: the newest complete date.")]
 StoredModel = Annotated[
     str | None, typer.Option(metavar="RUN_ID", help="Score with that run's model, or the `latest`, and fit nothing.")
 ]
@@ -189,6 +191,32 @@ def query(
             terminal.print_rows(rows.schema.names, query.as_tuples(rows), limit)
 
 
+def _text_options(config: Path, changes: list[str] | None) -> "TextOptions":
+    from pu_spark.data.text import TextOptions
+
+    return TextOptions(**mapping_at(read_keys(config, changes or []), "csv"))
+
+
+@app.command(cls=DiscreetCommand)
+def queue(
+    config: ConfigPath,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .xlsx or .csv file.", show_default=False)],
+    date: PastDate = None,
+    changes: Changes = None,
+) -> None:
+    """Write the review queue as a file for investigators to fill in. It does not show which rows are the audit."""
+    from pu_spark.job.hand_over import export_queue
+
+    wanted = parse_date(date) if date else None
+    with _outputs(config, changes) as outputs:
+        handed = export_queue(outputs, wanted, out, _text_options(config, changes))
+    answered = f" {handed.answered:,} of them already have a verdict." if handed.answered else ""
+    terminal.console().print(
+        f"Wrote the {handed.rows:,} rows of the queue of {handed.date} to {out}.{answered}\n"
+        f"Have `{handed.answer_column}` filled in from the top down, then: pu-spark verdicts {config} {out}"
+    )
+
+
 @app.command(cls=DiscreetCommand)
 def verdicts(
     config: ConfigPath,
@@ -196,12 +224,11 @@ def verdicts(
     changes: Changes = None,
 ) -> None:
     """Store investigators' answers, and work out what the audit says. A later file corrects an earlier one."""
-    from pu_spark.data.text import TextOptions
     from pu_spark.job.verdicts import record_verdicts
     from pu_spark.report.page import save_report
 
     with terminal.progress(), _outputs(config, changes, to_write=True) as outputs:
-        recorded = record_verdicts(outputs, file, TextOptions(**mapping_at(read_keys(config, changes or []), "csv")))
+        recorded = record_verdicts(outputs, file, _text_options(config, changes))
         terminal.print_recorded(recorded)
         complete = {run.run_date for run in outputs.succeeded_runs()} if outputs.folder else set()
         audited = {date for date, _ in recorded.findings} & complete
@@ -212,7 +239,7 @@ def verdicts(
 @app.command(cls=DiscreetCommand)
 def report(
     config: ConfigPath,
-    date: Annotated[str | None, typer.Option(metavar="YYYY-MM-DD", help="Default: the newest complete date.")] = None,
+    date: PastDate = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: OUTPUT/reports/DATE.html.")] = None,
     changes: Changes = None,
 ) -> None:
