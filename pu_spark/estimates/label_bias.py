@@ -61,7 +61,8 @@ class AuditedRows:
         weights = _stabilised(self.weights[is_answered], shares_above)
         regression = LogisticRegression(C=1 / _PENALTY, solver="newton-cholesky", tol=1e-10)
         slopes = regression.fit(self._predictors(shares_above), self.outcomes[is_answered], weights).coef_[0]
-        log_odds = isotonic_regression(self._predictors(_KNOTS) @ slopes, np.gradient(_KNOTS), increasing=False).x
+        fitted = self._predictors(_KNOTS) @ slopes
+        log_odds = isotonic_regression(fitted, weights=np.gradient(_KNOTS), increasing=False).x
         shift = brentq(lambda shift: np.trapezoid(expit(log_odds + shift), _KNOTS) - unlabeled_prior, -80, 80)
         trials = self._positives.sum() ** 2 / np.square(self._positives).sum()  # Kish's effective sample size
         return Calibration(_KNOTS, expit(log_odds + shift), float(trials))
