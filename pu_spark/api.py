@@ -2,27 +2,18 @@
 
 import datetime
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from pu_spark.core.contracts import Method
-from pu_spark.core.errors import InputError
-from pu_spark.core.journal import Journal
+from pu_spark.core.contracts import Method, Metric
 from pu_spark.data.roles import TableSettings
-from pu_spark.data.text import TextOptions
-from pu_spark.engines.choice import engine_and_table, frame_like, is_stream
-from pu_spark.engines.interface import Engine, Table, Warn
-from pu_spark.job.context import add_context
-from pu_spark.job.fitting import NewModel, StoredModel, metrics_frame
+from pu_spark.job.fitting import NewModel, metrics_frame
 from pu_spark.job.frames import checked_sample
-from pu_spark.job.id_lists import read_id_list
-from pu_spark.job.labelling import LabelledTable, label_rows
-from pu_spark.job.linking import open_links, table_on
-from pu_spark.job.scoring import score_rows
+from pu_spark.job.stored_frames import Known, explain_frame, score_frame
 from pu_spark.job.trained import TrainedModel
 from pu_spark.methods import DEFAULT_METHOD, comparison, method_from
 from pu_spark.store import model_format
@@ -39,53 +30,52 @@ class FittedModel:
     """A model that can score any frame with the columns that it learned from. `fit` and `load` return one."""
 
     _trained: TrainedModel = field(repr=False)
-    _positives: Any = field(default=None, repr=False)
-    _links: Any = field(default=None, repr=False)
+    _known: Known = field(default_factory=Known, repr=False)
 
     def __repr__(self) -> str:
         return f"<FittedModel {self._trained.method['name']} on {len(self._trained.encoder.columns)} columns>"
 
-    def score(self, frame: Any, positives: Any = None, *, context: Any = None, links: Any = None) -> Any:
+    def _repr_html_(self) -> str:
+        """What a notebook shows."""
+        from pu_spark.report.summary import summary_html
+
+        trained = self._trained
+        title = f"{trained.method['name']} on {len(trained.encoder.columns):,} columns"
+        return summary_html(title, [Metric(*each) for each in trained.metrics], trained.warnings, trained.recall_curve)
+
+    def score(
+        self, frame: Any, positives: Any = None, *, negatives: Any = None, context: Any = None, links: Any = None
+    ) -> Any:
         """Score every row. Rows that the model learned from get their held-out score.
 
         Args:
-            frame: A pandas or Spark DataFrame. Columns bind by name. For a PU method the label column is optional,
-                and changes no score, unless the model has entities or links: their context needs the labels.
+            frame: A pandas, Polars or Spark DataFrame, or an Arrow table. Columns bind by name. The id and, for a PU
+                method, the label are optional, unless the model has entities or links: their context needs both.
             positives: The ids to mark as `is_labeled`. By default, those given to `fit`.
+            negatives: The ids of cleared cases, which are never predicted positive. By default, those given to `fit`.
             context: For a model with entities or links, a frame of other rows, with their labels, to count as
                 neighbours of the rows of `frame`. It may hold those rows too.
             links: The links among the rows of `frame` and `context`. By default, those given to `fit`.
 
         Returns:
-            The same kind of frame, with the id and the columns of `scores` or `label_issues`. A pandas result has
-            the order and the index of `frame`.
+            The same kind of frame, with the id and the columns of `scores` or `label_issues`. Except on Spark, it has
+            the order and any index of `frame`. A Spark frame with no id keeps all of its columns in the id's place.
         """
-        trained = self._trained
-        journal = Journal()
-        if trained.context and (is_stream(frame) or is_stream(context)):
-            raise InputError("A model with entities or links cannot score a stream. Score its batches with `context`.")
-        if context is not None and not trained.context:
-            raise InputError("The model has no entities or links, so it has no use for `context`.")
-        engine, table = engine_and_table(frame)
-        positives = self._positives if positives is None else positives
-        positives = list(positives) if isinstance(positives, Iterator) else positives
-        labelled = self._labelled(engine, table, positives, journal.warn)
-        lender = None
-        if context is not None:
-            lender = self._labelled(engine, table_on(engine, context, "`context`"), positives, journal.warn)
-        linked = open_links(engine, self._links if links is None else links, TextOptions(), journal.warn)
-        with add_context(labelled, linked, journal, trained, lender, is_lazy=True) as labelled:
-            return frame_like(frame, score_rows(labelled, trained), trained.model.outputs, labelled.roles)
+        return score_frame(self._trained, frame, self._known.updated(positives, negatives, links, context))
 
-    def _labelled(self, engine: Engine, table: Table, positives: Any, warn: Warn) -> LabelledTable:
-        trained = self._trained
-        label = trained.roles.label
-        if trained.task == "pu" and str(label) not in table.schema:
-            label = None
-        settings = TableSettings(id=trained.roles.ids, label=label, positive_label=trained.roles.positive_label)
-        settings = StoredModel(trained).settle(settings, warn)
-        listed = read_id_list(engine, "positives", positives, settings.id, TextOptions(), warn)
-        return label_rows(table, settings, trained.task, warn, listed, trained=trained)
+    def explain(
+        self, frame: Any, positives: Any = None, *, negatives: Any = None, context: Any = None, links: Any = None
+    ) -> Any:
+        """Give up to three reasons for each row's score or, for a filter, for doubting its label.
+
+        Args:
+            frame, positives, negatives, context, links: As for `score`. A Spark frame may have 100,000 rows.
+
+        Returns:
+            As `score`, with the id and `reasons`. Each reason has a `column`, the row's `value`, the `contribution`
+            that it makes over a typical value, and `text`, a sentence.
+        """
+        return explain_frame(self._trained, frame, self._known.updated(positives, negatives, links, context))
 
     @property
     def metrics(self) -> pd.DataFrame:
@@ -103,7 +93,7 @@ class FittedModel:
         return list(self._trained.warnings)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to the file at `path`, for `load`. Lists of positives and links are not saved."""
+        """Write the model to the file at `path`, for `load`. Lists of ids and links are not saved."""
         Path(path).write_bytes(model_format.dumps(self._trained))
 
 
@@ -132,7 +122,7 @@ def fit(
     """Fit a method that ranks hidden positives, or a filter that finds wrong labels.
 
     Args:
-        frame: A pandas or Spark DataFrame.
+        frame: A pandas, Polars or Spark DataFrame, or an Arrow table.
         method: A name, a mapping of `name` and parameters, or an instance such as `PUBagging(trees=100)`.
         id: The column, or columns, that identify a row. A named level of a pandas index will do.
         label: The column that marks the known positives or, for a filter, holds the classes.
@@ -159,10 +149,10 @@ def fit(
     labels = {"label": label, "positive_label": positive_label, "negative_label": negative_label}
     settings = TableSettings(id=id, time=time, label_delay=label_delay, value=value, **labels, **columns, **keys)
     model = NewModel(method_from(method))
-    positives = list(positives) if isinstance(positives, Iterator) else positives
-    with checked_sample(frame, model, settings, positives, where, links, negatives) as sampled:
+    known = Known().updated(positives, negatives, links)
+    with checked_sample(frame, model, settings, known.positives, where, links, known.negatives) as sampled:
         trained, _ = model.get(sampled)
-    return FittedModel(trained, positives, links)
+    return FittedModel(trained, known)
 
 
 def compare(

@@ -65,7 +65,9 @@ class NewModel:
         """Fit the method, and give the model with its held-out figures."""
         with sampled.journal.stage("fit", f"Fitting {self.method.name}"):
             model, metrics = self.method.fit(sampled)
-            metrics = _appraised(model, metrics, sampled)
+            appraisal = Appraisal(model, sampled.fair_sample())
+            metrics = _appraised(appraisal, metrics, sampled)
+        curve = appraisal.recall_curve()
         metrics += backtest(self.method, sampled)
         trained = TrainedModel(
             method=self.describe(),
@@ -79,6 +81,8 @@ class NewModel:
             prior=sampled.prior,
             context=sampled.labelled.context,
             timeline=sampled.labelled.timeline,
+            explainer=appraisal.explainer,
+            recall_curve=(curve[0], curve[1], int(sampled.labelled.class_rows[0])) if curve else None,
         )
         return trained, metrics
 
@@ -129,17 +133,18 @@ class StoredModel:
         """The model, with its figures on tonight's table."""
         model = self.trained.model.informed(sampled)
         with sampled.journal.stage("evaluate", "Measuring the stored model"):
-            metrics = _appraised(model, model.evaluate(sampled.fair_sample()), sampled)
+            sample = sampled.fair_sample()
+            metrics = _appraised(Appraisal(model, sample), model.evaluate(sample), sampled)
         return replace(self.trained, model=model), metrics
 
 
-def _appraised(model: Model, metrics: list[Metric], sampled: SampledTable) -> list[Metric]:
+def _appraised(appraisal: Appraisal, metrics: list[Metric], sampled: SampledTable) -> list[Metric]:
     """The metrics with each column's importance. A useless model is warned of."""
     if finding := chance_finding(metrics):
         sampled.warn(finding)
     if timeline := sampled.labelled.timeline:
         metrics = [*metrics, Metric("label_delay_days", timeline.delay / DAY)]
-    return metrics + Appraisal(model, sampled.fair_sample()).importance()
+    return metrics + appraisal.importance()
 
 
 def metrics_frame(metrics: Iterable[tuple[Any, ...]]) -> pd.DataFrame:

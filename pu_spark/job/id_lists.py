@@ -17,6 +17,7 @@ from pu_spark.data.schema import Schema
 from pu_spark.data.text import TextColumns, TextOptions
 from pu_spark.engines.choice import engine_and_table, is_spark_frame
 from pu_spark.engines.interface import Engine, Selection, Table, Warn
+from pu_spark.engines.local.frames import is_frame
 
 _ROWS_TO_COMPARE = 1000
 
@@ -42,8 +43,10 @@ def read_id_list(
 
 
 def _as_frame(key: str, given: Any, ids: list[str]) -> Any:
-    if is_spark_frame(given) or isinstance(given, pd.DataFrame):
+    if is_spark_frame(given) or is_frame(given):
         return given
+    if isinstance(given, pa.Array | pa.ChunkedArray) and len(ids) == 1:
+        return pa.table({ids[0]: given})
     if isinstance(given, Mapping):
         given = pd.Series(given, name="value").rename_axis(ids)
     if isinstance(given, pd.Series) and given.index.names[0] is not None:

@@ -54,11 +54,11 @@ def _open(engine: Engine, source: dict[str, Any], options: TextOptions, warn: Wa
 
 
 def table_on(engine: Engine, frame: Any, name: str) -> Table:
-    """A second frame as a table, which must be of the same kind as the first."""
+    """A second frame as a table, which must be on the same engine as the first."""
     own_engine, table = engine_and_table(frame, name)
     if own_engine.name != engine.name:
-        kind = "Spark" if engine.name == "spark" else "pandas"
-        raise InputError(f"The rows are in a {kind} DataFrame, so {name} must be one too.")
+        kind = "a Spark DataFrame" if engine.name == "spark" else "a pandas, Polars or Arrow frame"
+        raise InputError(f"The rows are in {kind}, so {name} must be one too.")
     return table
 
 

@@ -12,6 +12,7 @@ from pu_spark.core.storable import storable
 from pu_spark.data.roles import Roles
 from pu_spark.data.timeline import Timeline
 from pu_spark.features.encoder import Encoder
+from pu_spark.review.explainer import Explainer
 from pu_spark.store import model_format
 
 
@@ -30,6 +31,8 @@ class TrainedModel:
     prior: tuple[float | str | None, float | None]
     context: Recipe | None = None
     timeline: Timeline | None = None
+    explainer: Explainer | None = None
+    recall_curve: tuple[list[float], list[float], int] | None = None  # budgets, recalls, and the unlabeled rows
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:

@@ -16,6 +16,7 @@ from pu_spark.estimates.ranking import HeldOut
 from pu_spark.features.derived import without_derived
 from pu_spark.methods.pu.base import PUModel, Ranking, rank_sample
 from pu_spark.review import drift
+from pu_spark.review.explainer import Explainer
 from pu_spark.review.reasons import Reasons, Subject, Swapper, candidates, source_columns, typical_row
 from pu_spark.review.remaining import RemainingRecall
 
@@ -94,15 +95,26 @@ class Appraisal:
         swapper = Swapper(lambda batch: self.model.score(batch)[output] / scale, self.columns, donors.features)
         return [Metric(f"importance:{title(column)}", fall) for column, fall in swapper.mean_falls(rows).items()]
 
-    def reasons(self, rows: Batch, subjects: Sequence[Subject] = ()) -> list[Reasons]:
-        """For each row, up to three columns and how much score each adds over a typical value.
-
-        `subjects` says what each of `columns` is about. By default, each is about itself.
-        """
-        typical = typical_row(self.sample.take(self._usual).features)
+    @cached_property
+    def explainer(self) -> Explainer:
+        """What gives any row its reasons, against the typical rows of this sample."""
+        if not self._is_pu:
+            classes = np.arange(self.sample.labels.max() + 1)
+            return Explainer.of(self.columns, _LEAST_REASON, typical_row(self.sample.features).take(0 * classes))
         lowest, highest = np.nanquantile(self._scores, [0.01, 0.99])
-        swapper = Swapper(lambda batch: self.model.score(batch)["score"], self.columns, typical)
-        return swapper.reasons(rows, subjects, least=max(_LEAST_REASON * (highest - lowest), 1e-9))
+        least = max(_LEAST_REASON * (highest - lowest), 1e-9)
+        return Explainer.of(self.columns, least, typical_row(self.sample.take(self._usual).features))
+
+    def reasons(self, rows: Batch, subjects: Sequence[Subject] = ()) -> list[Reasons]:
+        """As `Explainer.reasons`."""
+        return self.explainer.reasons(self.model, rows, subjects)
+
+    def recall_curve(self) -> list[list[float]] | None:
+        """Rising shares of the unlabeled rows, and the held-out recall at each."""
+        if not self.held_out:
+            return None
+        budgets = np.geomspace(min(10 / len(self.held_out.unlabeled), 0.1), 1, 50).tolist()
+        return [budgets, [self.held_out.recall(budget) for budget in budgets]]
 
     def _score_histogram(self, edges: list[float] | None = None) -> drift.Histogram:
         return drift.number_histogram(self._scores, self.sample.weights, edges)
@@ -118,8 +130,7 @@ class Appraisal:
         }
         if self.held_out:
             sides = {"known positives": (self.held_out.positive, None), "unlabeled": (self.held_out.unlabeled, None)}
-            budgets = np.geomspace(min(10 / len(self.held_out.unlabeled), 0.1), 1, 50).tolist()
-            profile["recall_curve"] = [budgets, [self.held_out.recall(budget) for budget in budgets]]
+            profile["recall_curve"] = self.recall_curve()
         else:
             voted = self._usual & ~np.isnan(self._scores)
             sides = {"rows": (self._scores[voted], self.sample.weights[voted])}

@@ -23,7 +23,7 @@ AUDIT_METRICS = f"({ESTIMATE_METRICS} OR {HIT_RATE_METRIC})"
 
 _TEXT, _DOUBLE, _INT, _LONG, _BOOLEAN = pa.string(), pa.float64(), pa.int32(), pa.int64(), pa.bool_()
 _TIME = pa.timestamp("us", "UTC")
-_REASONS = pa.list_(pa.struct([("column", _TEXT), ("value", _TEXT), ("contribution", _DOUBLE), ("text", _TEXT)]))
+REASONS_TYPE = pa.list_(pa.struct([("column", _TEXT), ("value", _TEXT), ("contribution", _DOUBLE), ("text", _TEXT)]))
 _SHOWN = pa.list_(pa.struct([("column", _TEXT), ("value", _TEXT), ("is_number", _BOOLEAN)]))
 _RELATED = pa.list_(
     pa.struct(
@@ -69,7 +69,7 @@ SCHEMAS: dict[str, Fields] = {
         _KIND,
         _DRAW_PROBABILITY,
         ("is_new", _BOOLEAN, "True when the queue of the last earlier date did not list the row"),
-        ("reasons", _REASONS, "Up to three columns, each with the row's value, the score it adds and a sentence"),
+        ("reasons", REASONS_TYPE, "Up to three columns, each with the row's value, the score it adds and a sentence"),
         (
             "talking_points",
             pa.list_(_TEXT),

@@ -8,7 +8,6 @@ import pytest
 from sklearn.metrics import average_precision_score
 
 import pu_spark as pu
-from pu_spark.api import checked_sample
 from pu_spark.context.names import is_context
 from pu_spark.core.errors import InputError
 from pu_spark.data.config import load_config
@@ -17,6 +16,7 @@ from pu_spark.engines import choice
 from pu_spark.engines.local import capacity
 from pu_spark.job import sampling
 from pu_spark.job.fitting import NewModel
+from pu_spark.job.frames import checked_sample
 from pu_spark.job.night import choose_engine
 from tests.context.linked_tables import KEYS, QUICK, rings
 from tests.stored import read

@@ -1,32 +1,38 @@
-"""pandas frames to local tables, and results back to frames."""
+"""Frames in memory to local tables, and results back to frames. Polars and Arrow go through `arrow_frames`."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from pu_spark.core.contracts import Output
 from pu_spark.data.arrow_values import standardised
 from pu_spark.data.roles import Roles
-from pu_spark.data.schema import Field, Schema, standard_type, unusable_type
+from pu_spark.data.schema import Field, Schema, is_list, standard_type, unusable_type
 from pu_spark.engines.interface import Table
+from pu_spark.engines.local import arrow_frames
 from pu_spark.engines.local.table import LocalTable
 
 
-def _columns(frame: pd.DataFrame) -> list[tuple[str, Any, bool]]:
+def _columns(frame: pd.DataFrame) -> Iterator[tuple[str, pd.Series, bool]]:
     """The name and values of each column and each named level of the index, and whether it is a level."""
-    columns = [(str(name), values, False) for name, values in frame.items()]
-    taken = {name.casefold() for name, _, _ in columns}
+    yield from ((str(name), values, False) for name, values in frame.items())
+    taken = {str(name).casefold() for name in frame.columns}
     for position, name in enumerate(frame.index.names):
         if name is not None and str(name).casefold() not in taken:
-            columns.append((str(name), pd.Series(frame.index.get_level_values(position)), True))
-    return columns
+            yield str(name), pd.Series(frame.index.get_level_values(position)), True
 
 
-def table_of(frame: pd.DataFrame, name: str) -> LocalTable:
+def is_frame(value: Any) -> bool:
+    return isinstance(value, pd.DataFrame) or arrow_frames.is_frame(value)
+
+
+def table_of(frame: Any, name: str) -> LocalTable:
     """A frame as a table that messages call `name`."""
+    if not isinstance(frame, pd.DataFrame):
+        return arrow_frames.table_of(frame, name)
     fields, arrays = [], []
     for column, values, is_index in _columns(frame):
         array = _to_arrow(values)
@@ -38,12 +44,17 @@ def table_of(frame: pd.DataFrame, name: str) -> LocalTable:
 
 def _is_number_codes(values: pd.Series) -> bool:
     """Whether a column is an unordered `category` of whole numbers, which name things and measure nothing."""
-    if isinstance(values.dtype, pd.ArrowDtype) and pa.types.is_dictionary(type_ := values.dtype.pyarrow_dtype):
-        return pa.types.is_integer(type_.value_type) and not type_.ordered
+    if isinstance(values.dtype, pd.ArrowDtype) and pa.types.is_dictionary(values.dtype.pyarrow_dtype):
+        return arrow_frames.is_number_codes(pa.array(values))
     if not isinstance(values.dtype, pd.CategoricalDtype) or values.dtype.ordered:
         return False
     categories = values.dtype.categories
     return categories.dtype.kind in "iuf" and bool((categories.to_numpy(float) % 1 == 0).all())
+
+
+def _holds_ml_vectors(values: np.ndarray) -> bool:
+    present = (value for value in values if pd.isna(value) is not True)
+    return hasattr(next(present, None), "toArray")
 
 
 def _to_arrow(values: pd.Series) -> pa.Array:
@@ -51,7 +62,7 @@ def _to_arrow(values: pd.Series) -> pa.Array:
         values = values.sparse.to_dense()
     if isinstance(values.dtype, pd.CategoricalDtype) and isinstance(values.dtype.categories, pd.IntervalIndex):
         values = values.cat.rename_categories(str)  # what `pd.cut` gives
-    if values.dtype == object and hasattr(next(iter(values.dropna()), None), "toArray"):  # Spark's ML vectors
+    if values.dtype == object and _holds_ml_vectors(values.to_numpy()):
         values = values.map(lambda vector: vector.toArray(), na_action="ignore")
     try:
         array = pa.array(values, from_pandas=True)
@@ -61,22 +72,49 @@ def _to_arrow(values: pd.Series) -> pa.Array:
     except (pa.ArrowException, TypeError, OverflowError, UnicodeError):
         description = "mixed Python objects" if values.dtype == object else str(values.dtype)
         return pa.nulls(len(values), unusable_type(description))
-    is_arrow_float = isinstance(values.dtype, pd.ArrowDtype) and pa.types.is_floating(array.type)
-    return pc.if_else(pc.is_nan(array), None, array) if is_arrow_float else array
+    return arrow_frames.without_nan(array) if isinstance(values.dtype, pd.ArrowDtype) else array
 
 
-def frame_of(results: Table, outputs: Sequence[Output], frame: pd.DataFrame, roles: Roles) -> pd.DataFrame:
-    """The results of scoring `frame`, with its index, and with its own types for ids and classes."""
-    own = {name: values for name, values, _ in _columns(frame)}
-    rows = results.to_arrow()
-    columns = {name: own[name].array for name in roles.ids}
-    for output in outputs:
-        values = rows[output.name]
-        is_class = output.kind == "class"
-        columns[output.name] = _like_label(values, own[str(roles.label)]) if is_class else values.to_numpy()
+def column_names(frame: Any) -> list[str]:
+    return [str(name) for name in (frame.column_names if isinstance(frame, pa.Table) else frame.columns)]
+
+
+def with_columns(frame: Any, columns: Mapping[str, pa.Array]) -> Any:
+    """The frame with these arrays added as columns, by position. Its own columns are not copied."""
+    if not isinstance(frame, pd.DataFrame):
+        return arrow_frames.with_columns(frame, columns)
+    widened = frame.copy(deep=False)
+    for name, values in columns.items():
+        widened[name] = pd.arrays.ArrowExtensionArray(values)
+    return widened
+
+
+def frame_of(results: Table, outputs: Sequence[Output], frame: Any, roles: Roles) -> Any:
+    """The results of scoring `frame`, as the same kind of frame."""
+    rows = results.to_arrow().select([output.name for output in outputs])
+    classes = [output.name for output in outputs if output.kind == "class"]
+    return beside_ids(rows, frame, roles, classes)
+
+
+def beside_ids(rows: pa.Table, frame: Any, roles: Roles, classes: Collection[str] = ()) -> Any:
+    """The ids of `frame` and then `rows`, with its index, and with its label's type for the columns of `classes`."""
+    if not isinstance(frame, pd.DataFrame):
+        return arrow_frames.beside_ids(rows, frame, roles, classes)
+    columns = {name: _column(frame, name).array for name in roles.ids}
+    for name, values in zip(rows.column_names, rows.columns, strict=True):
+        if name in classes:
+            columns[name] = _like_label(values, _column(frame, str(roles.label)))
+        elif is_list(values.type):
+            columns[name] = pd.Series(values.to_pylist(), dtype=object).array
+        else:
+            columns[name] = values.to_numpy()
     # A level that is named like a column would make that name ambiguous in a merge.
     index = frame.index.set_names([None if str(name) in columns else name for name in frame.index.names])
     return pd.DataFrame(columns, index=index, copy=True)
+
+
+def _column(frame: pd.DataFrame, name: str) -> pd.Series:
+    return next(values for own, values, _ in _columns(frame) if own == name)
 
 
 def _like_label(values: pa.ChunkedArray, label: pd.Series) -> Any:

@@ -69,11 +69,12 @@ class LocalTable(Table):
         return coded.indices.to_numpy().astype(np.intp), coded.dictionary.to_pylist()
 
     def _matches(self, roles: Roles, ids: pa.Table) -> tuple[np.ndarray, np.ndarray]:
-        """Pairs of positions that hold the same id: in `ids`, rising, and in the table."""
+        """Pairs of positions that hold the same id: in `ids`, and in the table. They rise in that order."""
         texts = self._keys(roles).texts
         wanted = ids.select(texts.column_names).append_column("wanted", pa.array(np.arange(len(ids))))
         numbered = texts.append_column("row", pa.array(np.arange(self._rows)))
-        pairs = numbered.join(wanted, texts.column_names, join_type="inner").sort_by("wanted")
+        pairs = numbered.join(wanted, texts.column_names, join_type="inner")
+        pairs = pairs.sort_by([("wanted", "ascending"), ("row", "ascending")])
         return pairs["wanted"].to_numpy(), pairs["row"].to_numpy()
 
     def _marks(self, selection: Selection) -> np.ndarray:
@@ -106,6 +107,8 @@ class LocalTable(Table):
     def _each_batch(self, selection: Selection, work: Callable[[Rows], Result]) -> list[Result]:
         everyone = self._without_values(selection)
         batches = [slice(start, start + _BATCH_ROWS) for start in range(0, max(self._rows, 1), _BATCH_ROWS)]
+        if len(batches) == 1:  # setting up threads takes longer than scoring a row
+            return [work(self._with_values(selection, everyone, batches[0]))]
         return in_threads(lambda batch: work(self._with_values(selection, everyone, batch)), batches)
 
     def survey(self, selection: Selection, most: int) -> tuple[list[Stratum], list[Size]]:

@@ -1,0 +1,31 @@
+"""A fitted model in a few lines and two charts, for a notebook to show."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from pu_spark.core.contracts import Metric
+from pu_spark.report import charts
+from pu_spark.report.page import template
+
+_HEADLINES = {
+    "auc": "AUC",
+    "recall_at_1pct": "Recall in the top 1%",
+    "recall_at_10pct": "Recall in the top 10%",
+    "vote_agreement": "Labels that win their vote",
+}
+
+
+def summary_html(
+    title: str, metrics: Sequence[Metric], warnings: Sequence[str], recall_curve: tuple[Any, ...] | None
+) -> str:
+    """`recall_curve` holds the arguments of `charts.recall`."""
+    by_name = {metric.metric: metric for metric in metrics}
+    prefix = "importance:"
+    importance = [(name.removeprefix(prefix), each.value) for name, each in by_name.items() if name.startswith(prefix)]
+    return template("summary.html").render(
+        title=title,
+        headlines=[(words, by_name[name]) for name, words in _HEADLINES.items() if name in by_name],
+        warnings=warnings,
+        recall=recall_curve and charts.recall(*recall_curve),
+        importance=sorted(importance, key=lambda pair: -pair[1]),
+    )
