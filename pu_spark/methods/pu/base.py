@@ -48,6 +48,11 @@ def rank_sample(ranker: Ranker, sample: Batch) -> Ranking:
     )
 
 
+def held_out_of(ranker: Ranker, ranking: Ranking, sample: Batch) -> HeldOut:
+    """The held-out scores of P and U. A ranker that models biased labels reweights P to stand for the hidden ones."""
+    return getattr(ranker, "held_out", HeldOut.of)(ranking.held_out, sample)
+
+
 @storable("pu_model")
 class PUModel(Model):
     table: ClassVar[str] = "scores"
@@ -107,7 +112,7 @@ class PUModel(Model):
 
     def held_out(self, ranking: Ranking, sample: Batch) -> HeldOut:
         """The held-out scores, with recall from an audit where one has shown that the labels are biased."""
-        held_out = HeldOut.of(ranking.held_out, sample)
+        held_out = held_out_of(self.ranker, ranking, sample)
         return self.calibration.corrected(held_out) if self.calibration else held_out
 
     def metrics(self, sample: Batch, ranking: Ranking) -> list[Metric]:
@@ -149,7 +154,7 @@ def _holds_all_unlabeled(source: Source) -> bool:
     sample = source.sample()
     is_thinned = (sample.weights[sample.labels == 0] != 1).any()
     has_found_positives = source.fair_sample().labels.sum() < sample.labels.sum()
-    return not (is_thinned or has_found_positives)
+    return not (is_thinned or has_found_positives) and source.with_young_rows() is source
 
 
 def _filter_from(spec: Any) -> Any:
@@ -202,7 +207,7 @@ class PUMethod(Method):
 
     def _with_thresholds(self, source: Source, sample: Batch, ranker: Ranker, ranking: Ranking) -> PUModel:
         """The ranker as a model. Shares are chosen on held-out scores, which are fair, and cut on the final ones."""
-        held_out = HeldOut.of(ranking.held_out, sample)
+        held_out = held_out_of(ranker, ranking, sample)
         if not held_out:
             raise InputError("Too few rows have a held-out score to set a threshold. Use five or more trees.")
         prior = stated_unlabeled_prior(source.prior, sample)
@@ -215,7 +220,7 @@ class PUMethod(Method):
             positive_above = self.boundary
         if isinstance(self.threshold, Target) and self.threshold.budget and not _holds_all_unlabeled(source):
             positive_above = counted_cut(
-                source, lambda batch: ranker.rank(batch).score, unlabeled, self.threshold.budget
+                source.with_young_rows(), lambda batch: ranker.rank(batch).score, unlabeled, self.threshold.budget
             )
         negative_below = min(
             positive_above, score_cut(unlabeled, held_out.share_for_recall(RECALL_ABOVE_RELIABLE_NEGATIVES))
