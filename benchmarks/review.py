@@ -15,7 +15,7 @@ from benchmarks.measure import show
 from benchmarks.sampled import batch_of, sampled
 from pu_spark.methods import method_from
 from pu_spark.review.appraisal import Appraisal
-from pu_spark.review.audit import BANDS, AuditPlan, bands_of
+from pu_spark.review.audit import BANDS, AuditPlan, band_odds, bands_of
 from pu_spark.review.findings import Findings
 
 TOP, AUDIT, AUDITS = 100, 300, 200
@@ -37,7 +37,7 @@ class Night:
     def audits(self, truth: np.ndarray, top: int) -> dict[str, float]:
         hidden, random = truth[self.unlabeled.index], np.random.default_rng(0)
         bands = bands_of(self.unlabeled.percentile.to_numpy()[top:])
-        plan = AuditPlan.of(self.appraisal.held_out, np.bincount(bands, minlength=BANDS), AUDIT)
+        plan = AuditPlan.of(band_odds(self.appraisal.held_out), np.bincount(bands, minlength=BANDS), AUDIT)
         pools = [hidden[top:][plan.strata[bands] == stratum] for stratum in range(len(plan.rows))]
         strata = np.repeat(np.arange(len(pools) + 1), [top, *plan.draws])
         probabilities = np.append(1, plan.draws / plan.rows)[strata]

@@ -1,49 +1,77 @@
 """What the verdicts say of each stored audit, and the prior that a run takes from them."""
 
 import datetime
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from pu_spark.core.contracts import Metric
 from pu_spark.core.journal import Journal, log
 from pu_spark.data.ids import as_tuples
 from pu_spark.estimates.priors import prior_of
 from pu_spark.job.history import RECENT
 from pu_spark.job.night import Night
 from pu_spark.job.same_job import identity_of
-from pu_spark.review.findings import Findings
+from pu_spark.review.findings import Findings, hit_rate
+from pu_spark.review.value import worth
 from pu_spark.store.delta_store import View
-from pu_spark.store.outputs import Outputs, PastRun, id_columns, of_run
+from pu_spark.store.outputs import PastRun, id_columns, of_run
+from pu_spark.store.schemas import values_of
 
 OUTCOMES = {"positive": 1.0, "negative": 0.0}
 
 
-def verdicts_by_id(rows: pa.Table | None) -> dict[tuple, str]:
-    return dict(zip(as_tuples(id_columns(rows)), rows["verdict"].to_pylist(), strict=True)) if rows else {}
+class RightLabel(NamedTuple):
+    """The verdict that gives a row's class. It has a type of its own, since a class may be called `positive`."""
+
+    name: str
 
 
-def findings_of(queue: pa.Table, verdicts: dict[tuple, str], run: PastRun | None) -> Findings | None:
+Verdicts = dict[tuple, str | RightLabel]  # by id
+
+
+def verdicts_by_id(rows: pa.Table | None) -> Verdicts:
+    if not rows:
+        return {}
+    pairs = zip(rows["verdict"].to_pylist(), values_of(rows, "right_label"), strict=True)
+    verdicts = [RightLabel(name) if verdict == "answered" else verdict for verdict, name in pairs]
+    return dict(zip(as_tuples(id_columns(rows)), verdicts, strict=True))
+
+
+def outcomes_of(queue: pa.Table, verdicts: Verdicts) -> np.ndarray:
+    """For each of these rows of `audits`: 1 for a positive or a wrong label, 0 for neither, and NaN for no answer."""
+
+    def outcome(verdict: str | RightLabel, given_label: str | None) -> float:
+        if given_label is None:
+            return OUTCOMES.get(verdict, np.nan) if isinstance(verdict, str) else np.nan
+        return float(verdict.name != given_label) if isinstance(verdict, RightLabel) else np.nan
+
+    rows = zip(as_tuples(id_columns(queue)), values_of(queue, "given_label"), strict=True)
+    return np.array([outcome(verdicts.get(ids, ""), given_label) for ids, given_label in rows])
+
+
+def findings_of(queue: pa.Table, verdicts: Verdicts, run: PastRun | None) -> Findings | None:
     """What the verdicts say of one run's rows of `audits`. None while no random row has an answer."""
-    outcomes = np.array([OUTCOMES.get(verdicts.get(ids, ""), np.nan) for ids in as_tuples(id_columns(queue))])
+    outcomes = outcomes_of(queue, verdicts)
     strata = queue["stratum"].to_numpy()
     if np.isnan(outcomes[strata > 0]).all():
         return None
-    return Findings.of(strata, queue["draw_probability"].to_numpy(), outcomes, run.row_counts if run else {})
+    is_of_labels = values_of(queue, "given_label")[0] is not None
+    amounts = np.array(values_of(queue, "row_value"), float)
+    return Findings.of(
+        strata,
+        queue["draw_probability"].to_numpy(),
+        outcomes,
+        run.row_counts if run else {},
+        worths=None if is_of_labels or np.isnan(amounts).all() else worth(amounts),
+        is_of_labels=is_of_labels,
+        recent_days=values_of(queue, "recent_days")[0],
+    )
 
 
-def newest_precise_audit(
-    outputs: Outputs, runs: list[PastRun], verdicts: pa.Table | None
-) -> tuple[datetime.date, Findings] | None:
-    """The newest audit of these runs that can serve as a prior, by the verdicts as they stand now."""
-    if verdicts is None:
-        return None
-    by_key = {run.key: run for run in runs}
-    answers = verdicts_by_id(verdicts)
-    for key in outputs.audit_metrics():
-        queue = key in by_key and outputs.store.read(View("audits", of_run(*key)))
-        if queue and (findings := findings_of(queue, answers, by_key[key])) and findings.is_precise:
-            return key[0], findings
-    return None
+def hit_rate_of(queue: pa.Table, verdicts: Verdicts) -> list[Metric]:
+    return hit_rate(outcomes_of(queue, verdicts)[queue["stratum"].to_numpy() == 0])
 
 
 def usable_audit(night: Night) -> tuple[PastRun, Findings] | None:

@@ -29,7 +29,7 @@ def commit(
     labelled: LabelledTable,
     trained: TrainedModel,
     results: Results,
-    queue: Queue | None,
+    queue: Queue,
     metrics: list[Metric],
     record: Record,
 ) -> None:
@@ -44,8 +44,7 @@ def commit(
             if record.model_run_id == night.run_id:
                 publication.store_model(night.method_name, model_format.dumps(trained))
             _write_results(night, results, ids)
-            if queue:
-                _write_queue(night, queue, ids)
+            _write_queue(night, queue, ids)
             for name, rows in trained.model.tables().items():
                 publication.replace(name, rows.to_dict("records"))
             publication.replace("metrics", [metric._asdict() for metric in metrics])

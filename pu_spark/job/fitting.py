@@ -19,6 +19,7 @@ from pu_spark.job.sampling import SampledTable
 from pu_spark.job.trained import TrainedModel
 from pu_spark.review.appraisal import Appraisal, chance_finding
 from pu_spark.review.leaks import check_leaks, warn_of_label_copies
+from pu_spark.review.value import value_metrics
 
 AnySettings = TypeVar("AnySettings", bound=TableSettings)
 
@@ -144,7 +145,7 @@ def _appraised(appraisal: Appraisal, metrics: list[Metric], sampled: SampledTabl
         sampled.warn(finding)
     if timeline := sampled.labelled.timeline:
         metrics = [*metrics, Metric("label_delay_days", timeline.delay / DAY)]
-    return metrics + appraisal.importance()
+    return metrics + value_metrics(appraisal.model, sampled.fair_sample()) + appraisal.importance()
 
 
 def metrics_frame(metrics: Iterable[tuple[Any, ...]]) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """Questions about a run's results, in SQL that either engine answers. Only a few rows come back."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -13,35 +13,67 @@ from pu_spark.core.draws import uniform
 from pu_spark.data.arrow_values import shown_values
 from pu_spark.data.roles import Roles
 from pu_spark.data.rows import Mark, Rows
+from pu_spark.data.timeline import Timeline
 from pu_spark.engines.interface import Table
 from pu_spark.job.scoring import Outputs
-from pu_spark.review.audit import BANDS, AuditPlan, bands_of
+from pu_spark.review.audit import BANDS, DOUBT_FLOORS, AuditPlan, bands_of, split_by_worth
+from pu_spark.review.value import Valuation, worth
 
-_CLOSED = -1  # the band of a row that is a known positive, or cleared
+_CLOSED = -1  # the band of a row that the queue may not list
+_MOST_SEARCHED = 100_000  # rows that are picked out before the groups are; beyond that, all rows are sorted
 
 
-def queue_columns(
-    roles: Roles, purpose: str, reviewed_groups: np.ndarray
-) -> tuple[list[Output], Callable[[Rows, Outputs], Outputs]]:
-    """What the queue needs of each row besides its score, and a function that works it out. None is published."""
-    columns = [
-        Output("__band", "int", "The row's band of percentiles"),
-        Output("__ticket", "double", "A uniform draw; the lowest in each stratum are audited"),
-        Output("__is_fresh", "boolean", "True when neither the row nor its group was lately reviewed"),
-        *([Output("__group", "long", "The key of the row's group")] if roles.groups else []),
-    ]
+@dataclass(frozen=True)
+class QueueRules:
+    """Works out what the queue needs of each row, in the pass that scores it. None of that is published."""
 
-    def work_out(rows: Rows, outputs: Outputs) -> Outputs:
-        is_closed = outputs["is_labeled"] | rows.is_cleared
-        values = {
-            "__band": np.where(is_closed, _CLOSED, bands_of(outputs["percentile"])).astype(np.int32),
-            "__ticket": uniform(rows.keys, purpose),
-            "__is_fresh": ~rows.has(Mark.UNSURE) & ~np.isin(rows.groups, reviewed_groups),
-            "__group": rows.groups.view(np.int64),
-        }
-        return {column.name: values[column.name] for column in columns}
+    is_pu: bool
+    purpose: str  # of the audit's draws
+    reviewed_groups: np.ndarray | None  # None where the top may list a group any number of times
+    timeline: Timeline | None
+    recent: float | None  # `review.recent`, in seconds
+    valuation: Valuation | None
 
-    return columns, work_out
+    @property
+    def outputs(self) -> list[Output]:
+        outputs = [
+            Output("__band", "int", "The row's band, by how suspect it is and what it is worth"),
+            Output("__ticket", "double", "A uniform draw; the lowest in each stratum are audited"),
+            Output("__is_fresh", "boolean", "True when neither the row nor its group was lately reviewed"),
+        ]
+        if not self.is_pu:
+            outputs.append(Output("score", "double", "The doubt about the row's label"))
+        if self.reviewed_groups is not None:
+            outputs.append(Output("__group", "long", "The key of the row's group"))
+        if self.timeline:
+            outputs.append(Output("__is_young", "boolean", "True when the row's label may be yet to come"))
+        if self.valuation:
+            outputs.append(Output("__expected", "double", "The row's chance of being positive, times its worth"))
+        return outputs
+
+    def __call__(self, rows: Rows, outputs: Outputs) -> Outputs:
+        values = {"__ticket": uniform(rows.keys, self.purpose), "__is_fresh": ~rows.has(Mark.UNSURE)}
+        if self.is_pu:
+            bands = bands_of(outputs["percentile"])
+            is_closed = outputs["is_labeled"] | rows.is_cleared
+        else:
+            outputs = {"doubt": 1 - outputs["label_confidence"]} | outputs
+            values["score"] = outputs["doubt"]
+            bands = bands_of(outputs["doubt"], DOUBT_FLOORS)
+            is_closed = np.isnan(outputs["doubt"]) | rows.has(Mark.ANSWERED)
+        if self.reviewed_groups is not None:
+            values["__group"] = rows.groups.view(np.int64)
+            values["__is_fresh"] &= ~np.isin(rows.groups, self.reviewed_groups)
+        if self.timeline and rows.times is not None:
+            values["__is_young"] = self.timeline.is_young(rows.times)
+            if self.recent is not None:
+                ages = self.timeline.newest - rows.times
+                is_closed |= ~((ages >= 0) & (ages < self.recent))  # a row with no time is in no window
+        if self.valuation and rows.amounts is not None:
+            shares_below = outputs["percentile"] / 100
+            values["__expected"] = self.valuation.expected(shares_below, rows.amounts, outputs["probability"])
+            bands = split_by_worth(bands, worth(rows.amounts))
+        return values | {"__band": np.where(is_closed, _CLOSED, bands).astype(np.int32)}
 
 
 class Results:
@@ -54,6 +86,9 @@ class Results:
         others = table.schema.names[len(self.ids) :]
         self._columns = dict(zip(self.ids, roles.ids, strict=True)) | {name: name for name in others}
         self._id_list = ", ".join(self.ids)
+        self._listed = f"{self._id_list}, score, __band AS band"  # what comes back of a row for the queue
+        if "__expected" in self._columns:  # without a prior, only its order means anything
+            self._listed += ", CASE WHEN probability IS NOT NULL THEN __expected END AS expected_value"
 
     def _query(self, statement: str) -> pa.Table:
         return self.table.query(statement, self._columns)
@@ -61,7 +96,7 @@ class Results:
     @cached_property
     def counts(self) -> pd.DataFrame:
         """A `count` for each mix of the model's counted outputs, and each band. A class comes as its name."""
-        names = ", ".join(name for name in (*self.model.counted, "__band") if name in self._columns)
+        names = ", ".join(name for name in (*self.model.counted, "__band", "__is_young") if name in self._columns)
         counts = self._query(f"SELECT {names}, count(*) AS count FROM {{rows}} GROUP BY {names}")
         classes = [output.name for output in self.model.outputs if output.kind == "class"]
         return counts.to_pandas().assign(
@@ -70,32 +105,37 @@ class Results:
 
     @cached_property
     def open_rows(self) -> np.ndarray:
-        """How many rows of each band are neither known positives nor cleared."""
+        """How many rows of each band the queue may list."""
         return np.bincount(self.counts["__band"] + 1, self.counts["count"], BANDS + 1)[1:].astype(np.int64)
 
     def top(self, count: int) -> pa.Table:
-        """The fresh open rows with the highest scores. A group counts once, by its highest row."""
-        order = f"ORDER BY score DESC, {self._id_list}"
+        """The fresh open rows with the highest expected values, or else scores. A group counts once, by its best."""
+        by_value = "__expected DESC, " if "__expected" in self._columns else ""
+        order = f"ORDER BY {by_value}score DESC, {self._id_list}"
+        rows = "{rows} WHERE __band >= 0 AND __is_fresh AND score IS NOT NULL"
+        select = f"SELECT {self._listed}"
+        if "__group" not in self._columns:
+            return self._query(f"{select} FROM {rows} {order} LIMIT {count}")
         searched = count
-        while True:  # the highest bands nearly always hold enough, which spares sorting the rest
-            searched = 30 * searched + 1
-            last_band = int(np.searchsorted(np.cumsum(self.open_rows), searched))
-            rows = f"{{rows}} WHERE __band BETWEEN 0 AND {last_band} AND __is_fresh AND score IS NOT NULL"
-            if "__group" in self._columns:
-                places = f"SELECT *, row_number() OVER (PARTITION BY __group {order}) AS place FROM {rows}"
-                rows = f"({places}) AS placed WHERE place = 1"
-            found = self._query(f"SELECT {self._id_list}, score, __band AS band FROM {rows} {order} LIMIT {count}")
-            if len(found) == count or last_band >= BANDS - 1:
+        while True:  # the best few rows nearly always hold enough groups, which spares sorting the rest
+            searched = 10 * searched + 1
+            is_everything = searched >= min(self.open_rows.sum(), _MOST_SEARCHED)
+            best = rows if is_everything else f"(SELECT * FROM {rows} {order} LIMIT {searched}) AS best"
+            places = f"SELECT *, row_number() OVER (PARTITION BY __group {order}) AS place FROM {best}"
+            found = self._query(f"{select} FROM ({places}) AS placed WHERE place = 1 {order} LIMIT {count}")
+            if len(found) == count or is_everything:
                 return found
 
     def audit_candidates(self, plan: AuditPlan) -> pa.Table:
         """The open rows with the lowest tickets in each stratum, with plenty to spare, lowest first."""
         rates = (plan.draws + 8 * np.sqrt(plan.draws) + 30) / np.maximum(plan.rows, 1)
-        limits = " ".join(f"WHEN {band} THEN {rate:.17e}" for band, rate in enumerate(rates[plan.strata]))
-        columns = f"{self._id_list}, score, __band AS band, __ticket AS ticket"
-        return self._query(f"SELECT {columns} FROM {{rows}} WHERE __ticket < CASE __band {limits} END").sort_by(
-            "ticket"
+        bands = np.flatnonzero(self.open_rows)
+        limits = " ".join(
+            f"WHEN __band IN ({', '.join(map(str, bands[plan.strata[bands] == stratum]))}) THEN {rates[stratum]:.17e}"
+            for stratum in np.unique(plan.strata[bands])[::-1]
         )
+        columns = f"{self._listed}, __ticket AS ticket"
+        return self._query(f"SELECT {columns} FROM {{rows}} WHERE __ticket < CASE {limits} END").sort_by("ticket")
 
     def most_doubted(self, count: int) -> list[dict[str, Any]]:
         """The flagged rows of `label_issues` with the least confidence, as plain JSON."""

@@ -16,15 +16,16 @@ from pu_spark.job.history import RECENT
 from pu_spark.job.labelling import LabelledTable
 from pu_spark.job.night import Night
 from pu_spark.job.queue import Queue, build_queue, turnover
-from pu_spark.job.results import Results, queue_columns
+from pu_spark.job.results import QueueRules, Results
 from pu_spark.job.sampling import SampledTable
 from pu_spark.job.scoring import score_rows
 from pu_spark.job.trained import TrainedModel
 from pu_spark.review.appraisal import Appraisal
+from pu_spark.review.value import Valuation
 from pu_spark.review.wording import Wording
 
 _DOUBTED_IN_REPORT = 20
-_REVIEWED = ("positive", "negative", "unsure")
+_REVIEWED = ("positive", "negative", "answered", "unsure")
 
 
 @dataclass(frozen=True)
@@ -32,19 +33,17 @@ class Review:
     row_counts: dict[str, int]
     metrics: list[Metric]
     profile: dict[str, Any]
-    queue: Queue | None = None
+    queue: Queue
 
 
 @contextmanager
-def score(night: Night, labelled: LabelledTable, trained: TrainedModel) -> Iterator[Results]:
+def score(night: Night, sampled: SampledTable, trained: TrainedModel) -> Iterator[Results]:
     """Every row's results, kept aside until the block ends, so that they can be checked before they are published."""
+    labelled = sampled.labelled
     with ExitStack() as stack:
         with night.journal.stage("score", f"Scoring {labelled.rows:,} rows"):
-            if trained.task == "pu":
-                more = queue_columns(labelled.roles, f"audit/{night.date}", _reviewed_groups(night, labelled))
-                table = score_rows(labelled, trained, *more)
-            else:
-                table = score_rows(labelled, trained)
+            rules = _queue_rules(night, sampled, trained)
+            table = score_rows(labelled, trained, rules.outputs, rules)
             results = Results(stack.enter_context(table.cached()), labelled.roles, trained.model)
             if (rows := results.counts["count"].sum()) != labelled.rows:
                 raise InputError(
@@ -54,10 +53,24 @@ def score(night: Night, labelled: LabelledTable, trained: TrainedModel) -> Itera
         yield results
 
 
+def _queue_rules(night: Night, sampled: SampledTable, trained: TrainedModel) -> QueueRules:
+    labelled, recent = sampled.labelled, night.config.review.recent
+    is_pu = trained.task == "pu"
+    return QueueRules(
+        is_pu=is_pu,
+        purpose=f"audit/{night.date}",
+        # One answer speaks for a group of cases, but each of its labels can be wrong by itself.
+        reviewed_groups=_reviewed_groups(night, labelled) if is_pu and labelled.roles.groups else None,
+        timeline=labelled.timeline,
+        recent=None if recent is None else recent.total_seconds(),
+        valuation=Valuation.of(trained.model, sampled.fair_sample()),
+    )
+
+
 def _reviewed_groups(night: Night, labelled: LabelledTable) -> np.ndarray:
     """The groups that reviewed rows are in tonight, and those they were in when listed, as a row may have left."""
     since = night.date - RECENT
-    ids = night.history.judged(*_REVIEWED, since=since) if labelled.roles.groups else None
+    ids = night.history.judged(*_REVIEWED, since=since)
     if ids is None:
         return np.empty(0, np.uint64)
     return np.union1d(labelled.look_up(ids)[1].groups, night.history.listed_groups(ids, since))
@@ -70,25 +83,41 @@ def review(night: Night, sampled: SampledTable, results: Results) -> Review:
         row_counts, metrics = results.model.summarise(results.counts)
         row_counts = {"input": sampled.labelled.rows, "sampled": len(sampled.sample())} | row_counts
         row_counts |= sampled.labelled.link_counts
-        appraisal = Appraisal(results.model, sampled.fair_sample())
+        if sampled.labelled.timeline:
+            row_counts["young"] = int(results.counts["count"][results.counts["__is_young"]].sum())
+        clock = sampled.labelled.roles.time
+        appraisal = Appraisal(results.model, sampled.fair_sample(), clock and clock.name)
         profile = appraisal.profile() | {"derived": Wording(sampled.encoder).derived()}
         if last_night := history.last_night:
             is_same_method = last_night.method == night.method_name
             metrics += appraisal.drift_from(history.outputs.profile(last_night), is_same_method, warn)
         if sampled.labelled.task != "pu":
-            return Review(row_counts, metrics, profile | {"most_doubted": results.most_doubted(_DOUBTED_IN_REPORT)})
+            profile |= {"most_doubted": results.most_doubted(_DOUBTED_IN_REPORT), "classes": sampled.classes}
+            if answers := sampled.answers():
+                row_counts["answered_wrong"] = int((answers.right != answers.rows.labels).sum())
+        else:
+            answered = _answered_rows(sampled, history.judged("positive", "negative"))
+            if answered and (remaining := appraisal.remaining(answered)):
+                metrics += remaining.metrics()
+                profile |= {"recall_curve": remaining.curve(), "reviewed_rows": len(answered)}
+        queue, of_queue = _draw_up_queue(night, sampled, results, appraisal)
+        return Review(row_counts, metrics + of_queue, profile, queue)
 
-        answered = _answered_rows(sampled, history.judged("positive", "negative"))
-        if answered and (remaining := appraisal.remaining(answered)):
-            metrics += remaining.metrics()
-            profile |= {"recall_curve": remaining.curve(), "reviewed_rows": len(answered)}
-        last_queue = history.last_queue()
-        queue = build_queue(results, appraisal, sampled, night.config.review, last_queue)
-        reviewed = history.judged(*_REVIEWED)
-        last_top = {ids for ids, kind in last_queue.items() if kind == "top"} - set(
-            as_tuples(reviewed) if reviewed else []
-        )
-        return Review(row_counts, metrics + turnover(queue, last_top, warn), profile, queue)
+
+def _draw_up_queue(
+    night: Night, sampled: SampledTable, results: Results, appraisal: Appraisal
+) -> tuple[Queue, list[Metric]]:
+    """The queue, and how much of the last one's top it has dropped."""
+    settings, warn = night.config.review, night.journal.warn
+    if settings.recent is not None and not results.open_rows.any():
+        warn("The queue is empty, as no open row is within `review.recent`.")
+    last_queue = night.history.last_queue()
+    queue = build_queue(results, appraisal, sampled, settings, last_queue)
+    reviewed = night.history.judged(*_REVIEWED)
+    last_top = {ids for ids, kind in last_queue.items() if kind == "top"} - set(as_tuples(reviewed) if reviewed else [])
+    # Rows leave a window as a matter of course, and answers are meant to change which labels are doubted.
+    is_steady = settings.recent is None and not sampled.answers()
+    return queue, turnover(queue, last_top, warn if is_steady else None)
 
 
 def _answered_rows(sampled: SampledTable, ids: pa.Table | None) -> Batch | None:
@@ -97,4 +126,6 @@ def _answered_rows(sampled: SampledTable, ids: pa.Table | None) -> Batch | None:
         return None
     rows = sampled.labelled.table.look_up(sampled.selection, ids).rows
     is_unlabeled = rows.labels == 0 if sampled.fair_sample() is sampled.sample() else ~rows.is_input_positive
+    if timeline := sampled.labelled.timeline:
+        is_unlabeled &= ~timeline.is_young(rows.times)
     return rows.take(np.flatnonzero(is_unlabeled)).batch(sampled.encoder) if is_unlabeled.any() else None

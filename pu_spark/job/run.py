@@ -52,7 +52,7 @@ def run_job(config: Config, date: datetime.date, options: Options) -> RunResult:
         if not options.force:
             check_better_than_chance(night.history, chance_finding(metrics))
 
-        with reviewing.score(night, labelled, trained) as results:
+        with reviewing.score(night, sampled, trained) as results:
             review = reviewing.review(night, sampled, results)
             profile = review.profile | {"engine": night.engine.name, "beats_chance": beats_chance(metrics)}
             record = Record(

@@ -13,7 +13,7 @@ from pu_spark.data.ids import as_tuples
 from pu_spark.data.text import TextOptions
 from pu_spark.data.verdict_files import Answer, Answers, as_read_back, read_answers
 from pu_spark.job.answer_files import open_answers, question_of
-from pu_spark.job.audits import findings_of, verdicts_by_id
+from pu_spark.job.audits import Verdicts, findings_of, hit_rate_of, verdicts_by_id
 from pu_spark.review.findings import Findings
 from pu_spark.store.delta_store import View
 from pu_spark.store.outputs import Outputs, PastRun, RunKey, id_columns, of_run
@@ -135,12 +135,13 @@ class _Queues:
         order = {run: -position for position, run in enumerate(self.runs)}
         return max(matches, key=lambda run: (matches[run], order.get(run, -len(order)), run), default=None)
 
-    def estimate(self, verdicts: dict[tuple, str], answers: Answers, own: RunKey) -> dict[RunKey, Findings | None]:
+    def estimate(self, verdicts: Verdicts, answers: Answers, own: RunKey) -> dict[RunKey, Findings | None]:
         """Write the metrics of the audit that the file answers, and of others that have an estimate or most answers.
 
         A few answers that another night's queue happens to share are no fair sample of this one's.
         """
-        estimated = self.outputs.audit_metrics()
+        stored = self.outputs.audit_metrics()
+        estimated = {run for run, rows in stored.items() if Findings.from_metrics(rows)}
         found = {}
         for run in sorted(self._matches(answers)):
             queue = self.rows.filter(pc.field("run_id") == run[1])
@@ -151,6 +152,8 @@ class _Queues:
             is_mostly_answered = findings and 2 * findings.answered > findings.drawn and not is_other_rerun
             if run in estimated or (findings and (is_answered_here or is_mostly_answered)):
                 found[run] = findings
-                rows = [metric._asdict() for metric in findings.metrics()] if findings else []
+            if run in found or run in stored or run == own:
+                metrics = (findings.metrics() if findings and run in found else []) + hit_rate_of(queue, verdicts)
+                rows = [metric._asdict() for metric in metrics]
                 Publication(self.outputs.store, *run).write("metrics", rows, f"{of_run(*run)} AND {AUDIT_METRICS}")
         return found

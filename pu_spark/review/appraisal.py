@@ -50,7 +50,9 @@ def _titled(batch: Batch) -> Batch:
 
 
 class Appraisal:
-    def __init__(self, model: Model, sample: Batch) -> None:
+    def __init__(self, model: Model, sample: Batch, clock: str | None = None) -> None:
+        """`clock` is the `time` column."""
+        self._clock = clock
         rows = np.bincount(sample.labels)
         self.model = model
         self.sample = sample.thinned(_ROWS / len(rows) / np.maximum(rows, 1))
@@ -68,7 +70,11 @@ class Appraisal:
 
     @cached_property
     def held_out(self) -> HeldOut | None:
-        return HeldOut.of(self._ranking.held_out, self.sample) if self._ranking else None
+        return (
+            self.model.held_out(self._ranking, self.sample)
+            if isinstance(self.model, PUModel) and self._ranking
+            else None
+        )
 
     def remaining(self, reviewed: Batch) -> RemainingRecall | None:
         """The recall that is left among the rows other than these."""
@@ -119,12 +125,19 @@ class Appraisal:
     def _score_histogram(self, edges: list[float] | None = None) -> drift.Histogram:
         return drift.number_histogram(self._scores, self.sample.weights, edges)
 
+    def _watched(self, outlines: dict[str, Any]) -> dict[str, Any]:
+        """Less the columns that move with the clock alone: `time`, and context that counts from the table's start."""
+        if self._clock is None:
+            return outlines
+        moving = {self._clock, *(title(name) for name, _ in self.sample.features.layout.numbers if is_context(name))}
+        return {name: outline for name, outline in outlines.items() if name not in moving}
+
     def profile(self) -> Profile:
         """What the report draws, and what the next run compares itself with."""
         inputs = without_derived(self.sample)
         profile: Profile = {
             "columns": [column for column in source_columns(inputs.features.layout) if not is_context(column)],
-            "outlines": drift.column_histograms(_titled(inputs)),
+            "outlines": self._watched(drift.column_histograms(_titled(inputs))),
             "score_outline": self._score_histogram(),
             "reviewed_rows": 0,
         }
@@ -141,7 +154,7 @@ class Appraisal:
 
     def drift_from(self, earlier: Profile, same_method: bool, warn: Callable[[str], None]) -> list[Metric]:
         """The drift of each input column and, if the method and so its scale are the same, of the score."""
-        moved = drift.column_drift(earlier["outlines"], _titled(without_derived(self.sample)))
+        moved = drift.column_drift(self._watched(earlier["outlines"]), _titled(without_derived(self.sample)))
         metrics = [Metric(f"drift:{column}", index) for column, index in moved.items()]
         if large := sorted((name for name in moved if moved[name] > drift.LARGE_DRIFT), key=lambda name: -moved[name]):
             warn(f"The values of {listing(large)} have drifted since the last run (PSI {moved[large[0]]:.2f}).")

@@ -1,7 +1,8 @@
-"""A stratified random draw of the unlabeled rows, and the count of hidden positives that its verdicts give.
+"""A stratified random draw of the open rows, and the count and value of the hidden cases that its verdicts give.
 
-Rows fall into bands by percentile, and neighbouring bands are merged into strata. Whatever the model gets
-wrong costs precision and never causes bias, because every row has a known chance of being drawn.
+Rows fall into bands by how suspect they are and by what they are worth, and bands that deserve a like chance are
+merged into strata. Whatever the model gets wrong costs precision and never causes bias, because every row has a known
+chance of being drawn.
 """
 
 from dataclasses import dataclass
@@ -15,12 +16,32 @@ from pu_spark.estimates.ranking import HeldOut
 # Band b holds the percentiles below the first b of these. A row with no score is in the last band.
 BAND_FLOORS = (99.99, 99.97, 99.9, 99.7, 99.4, 99.0, 98.5, 98.0, 97.0, 95.0, 92.0, 88.0, 80.0, 70.0, 55.0, 35.0)
 BANDS = len(BAND_FLOORS) + 1
+# The same for the doubt about a label, and the doubt in the middle of each band.
+DOUBT_FLOORS = (0.95, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.15, 0.1, 0.06, 0.03, 0.015, 0.007, 0.003)
+BAND_DOUBTS = np.convolve([1, *DOUBT_FLOORS, 0], [0.5, 0.5], "valid")
+# With `value`, each of those bands is split at these worths. Band b is then above the first b // BANDS of them.
+_WORTH_FLOORS = np.append(0, 2.0 ** np.arange(-30, 70))
+
 _EVEN_SHARE = 0.25  # of the draws ignore the score, as hidden positives may be unlike the known ones
+_VALUE_SHARE = 0.5  # of the draws go by worth, where rows have one
 _FEWEST_DRAWS = 10  # in a stratum
 
 
-def bands_of(percentiles: np.ndarray) -> np.ndarray:
-    return len(BAND_FLOORS) - np.searchsorted(BAND_FLOORS[::-1], np.nan_to_num(percentiles), "right")
+def bands_of(suspicions: np.ndarray, floors: tuple[float, ...] = BAND_FLOORS) -> np.ndarray:
+    return len(floors) - np.searchsorted(floors[::-1], np.nan_to_num(suspicions), "right")
+
+
+def split_by_worth(bands: np.ndarray, worths: np.ndarray) -> np.ndarray:
+    """Finer bands, in each of which the rows' worths are within a factor of two."""
+    return bands + BANDS * np.searchsorted(_WORTH_FLOORS, worths)
+
+
+def band_odds(held_out: HeldOut | None) -> np.ndarray:
+    """How much denser the held-out positives are in each band of percentiles than in the table at large."""
+    edges, ratios = likelihood_ratios(held_out) if held_out else (np.array([0.0, 1.0]), np.ones(1))
+    shares = 1 - np.array([100, *BAND_FLOORS, 0]) / 100
+    recall = np.interp(shares, edges, np.cumsum([0, *ratios * np.diff(edges)]))
+    return np.diff(recall) / np.diff(shares)
 
 
 @dataclass(frozen=True)
@@ -32,21 +53,38 @@ class AuditPlan:
     draws: np.ndarray
 
     @classmethod
-    def of(cls, held_out: HeldOut | None, band_rows: np.ndarray, draws: int) -> Self:
-        """Draws go by the square root of a band's odds, which gives a count its smallest variance."""
+    def of(cls, odds: np.ndarray, band_rows: np.ndarray, draws: int) -> Self:
+        """A count has its smallest variance when draws go by the root of the odds, and a sum by that times worth."""
         draws = min(draws, int(band_rows.sum()))
-        edges, ratios = likelihood_ratios(held_out) if held_out else (np.array([0.0, 1.0]), np.ones(1))
-        shares = 1 - np.array([100, *BAND_FLOORS, 0]) / 100
-        recall = np.interp(shares, edges, np.cumsum([0, *ratios * np.diff(edges)]))
-        by_odds = band_rows * (np.sqrt(np.diff(recall) / np.diff(shares)) + 1e-9)
-        wanted = draws * ((1 - _EVEN_SHARE) * _shares(by_odds) + _EVEN_SHARE * _shares(band_rows))
-        strata = _merged(wanted)
-        rows = np.bincount(strata, band_rows).astype(np.int64)
-        return cls(strata, rows, _apportioned(np.bincount(strata, wanted), rows, draws))
+        bands = np.flatnonzero(band_rows)
+        rows = band_rows[bands]
+        root_odds = np.sqrt(odds[bands % BANDS]) + 1e-9
+        worths = np.append(_WORTH_FLOORS, 2 * _WORTH_FLOORS[-1])[bands // BANDS]  # each band's ceiling
+        for_value = _VALUE_SHARE * draws if worths.any() else 0
+        wanted = np.zeros(len(bands))
+        for sizes, budget in ((np.ones(len(bands)), draws - for_value), (worths, for_value)):
+            wanted += _spread((1 - _EVEN_SHARE) * budget, rows * sizes * root_odds, rows)
+            wanted += _spread(_EVEN_SHARE * budget, rows * sizes, rows)
+        wanted = _spread(draws, wanted, rows)
+
+        order = np.argsort(-np.round(np.log(wanted / rows), 6), kind="stable")
+        is_whole = wanted[order] >= rows[order]  # such bands are listed whole, as a stratum of their own
+        whole, drawn = order[is_whole], order[~is_whole]
+        strata = np.zeros(len(band_rows), np.intp)
+        strata[bands[drawn]] = _merged(wanted[drawn]) + bool(len(whole))
+        stratum_rows = np.bincount(strata[bands], rows, 1).astype(np.int64)
+        return cls(strata, stratum_rows, _apportioned(np.bincount(strata[bands], wanted, 1), stratum_rows, draws))
 
 
-def _shares(values: np.ndarray) -> np.ndarray:
-    return values / max(values.sum(), 1e-300)
+def _spread(draws: float, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Draws in proportion to the weights. What a band has too few rows for goes to the others."""
+    is_full = np.zeros(len(rows), bool)
+    while weights[~is_full].any():
+        wanted = np.where(is_full, rows, weights / weights[~is_full].sum() * (draws - rows[is_full].sum()))
+        if (wanted <= rows).all():
+            return wanted
+        is_full |= wanted > rows
+    return np.where(is_full, rows, 0.0)
 
 
 def _merged(wanted: np.ndarray) -> np.ndarray:
@@ -89,38 +127,22 @@ class Tally:
         counted = (1 / probabilities, np.ones(len(numbers)), ~np.isnan(verdicts), verdicts == 1)
         return cls(*(np.round(np.bincount(numbers, weights)) for weights in counted))
 
+    def hit_rates(self) -> np.ndarray:
+        """Of each stratum. One with no answer takes the rate of the nearest that has one."""
+        seen = np.flatnonzero(self.answered)
+        nearest = seen[np.abs(np.arange(len(self.rows))[:, None] - seen).argmin(axis=1)]
+        return self.hits[nearest] / self.answered[nearest]
+
     def count(self) -> Count:
-        """Each stratum's rows times its hit rate, with the mid-p gamma interval of Fay and Kim.
-
-        That interval stays valid with few hits or none. A stratum with no answer takes the hit rate of the
-        nearest that has one, and may hold anything from no positives to all.
-        """
-        from scipy.optimize import brentq
-        from scipy.special import gammainc
-
+        """Each stratum's rows times its hit rate. A stratum with no answer may hold anything from none to all."""
         seen = self.answered > 0
         rows, answered, hits = self.rows[seen], self.answered[seen], self.hits[seen]
-        weights, unseen = rows / answered, self.rows[~seen]
-        value = float(weights @ hits)
-        variance = float((weights * (weights - 1) * hits * (answered - hits + 1) / answered).sum())
-        heaviest = float(weights.max()) - 1
-
-        def below(count: float, mean: float, variance: float) -> float:
-            return gammainc(mean**2 / variance, count * mean / variance) if variance else float(count >= mean)
-
-        def quantile(share: float) -> float:
-            """Of an even mix of the count as it is, and as it would be with one more hit of the most weight."""
-
-            def excess(count: float) -> float:
-                with_another = below(count, value + heaviest, variance + heaviest**2)
-                return (below(count, value, variance) + with_another) / 2 - share
-
-            fewest, most = float(hits.sum()), float((rows - answered + hits).sum())
-            return fewest if excess(fewest) >= 0 else most if excess(most) <= 0 else brentq(excess, fewest, most)
-
-        nearest = np.abs(np.flatnonzero(~seen)[:, None] - np.flatnonzero(seen)).argmin(axis=1)
-        guess = float(unseen @ (hits / answered)[nearest])
-        return Count(value + guess, min(quantile(0.025), value), max(quantile(0.975), value) + float(unseen.sum()))
+        weights = rows / answered
+        variance = (weights * (weights - 1) * hits * (answered - hits + 1) / answered).sum()
+        most = (rows - answered + hits).sum()
+        lower, upper = _gamma_interval(weights @ hits, variance, weights.max() - 1, hits.sum(), most)
+        guess = self.rows[~seen] @ self.hit_rates()[~seen]
+        return Count(float(weights @ hits + guess), lower, upper + float(self.rows[~seen].sum()))
 
     def verdicts_to_halve(self) -> int:
         """How many more verdicts, drawn in the same way and hitting as often, would halve the interval's width."""
@@ -132,3 +154,50 @@ class Tally:
             if high - low <= (upper - lower) / 2:
                 break
         return int(answered.sum() - self.answered.sum())
+
+
+def hidden_value(strata: np.ndarray, probabilities: np.ndarray, verdicts: np.ndarray, worths: np.ndarray) -> Count:
+    """The worth of the positives among the rows that a queue stands for. Each array has an entry for each of its rows.
+
+    An answered row stands for its share of its stratum. In a stratum that is listed whole, whose rows can differ
+    hugely in worth, it stands only for itself: an unanswered row there may hold anything from nothing to all its worth.
+    """
+    unit = worths.max() or 1.0  # so that no square overflows
+    worths = worths / unit
+    tally = Tally.of(strata, probabilities, verdicts)
+    numbers = np.unique(strata, return_inverse=True)[1]
+    is_sampled = (tally.drawn < tally.rows) & (tally.answered > 0)
+    answered = np.maximum(tally.answered, 1)
+    weights = np.where(is_sampled, tally.rows / answered, 1)
+
+    found = np.where(verdicts == 1, worths, 0)
+    sums, squares = np.bincount(numbers, found), np.bincount(numbers, found**2)
+    variance = (weights * (weights - 1)) @ np.maximum(squares + (squares - sums**2) / answered, 0)
+    heaviest = ((weights[numbers] - 1) * worths).max()
+    most = weights @ sums + 10 * (np.sqrt(variance) + heaviest)  # only brackets the search
+    lower, upper = _gamma_interval(weights @ sums, variance, heaviest, sums.sum(), most)
+
+    unseen = np.where(np.isnan(verdicts) & ~is_sampled[numbers], worths / probabilities, 0)
+    value = weights @ sums + unseen @ tally.hit_rates()[numbers]
+    return Count(*(float(unit * each) for each in (value, lower, upper + unseen.sum())))
+
+
+def _gamma_interval(total: float, variance: float, heaviest: float, least: float, most: float) -> tuple[float, float]:
+    """Fay and Kim's 95% mid-p gamma interval for a weighted sum of hits, which stays valid with few hits or none.
+
+    It is an even mix of the sum as it is, and as it would be with one more hit of the most weight.
+    """
+    from scipy.optimize import brentq
+    from scipy.special import gammainc
+
+    def below(point: float, mean: float, variance: float) -> float:
+        return gammainc(mean**2 / variance, point * mean / variance) if variance else float(point >= mean)
+
+    def quantile(share: float) -> float:
+        def excess(point: float) -> float:
+            with_another = below(point, total + heaviest, variance + heaviest**2)
+            return (below(point, total, variance) + with_another) / 2 - share
+
+        return least if excess(least) >= 0 else most if excess(most) <= 0 else brentq(excess, least, most)
+
+    return float(min(quantile(0.025), total)), float(max(quantile(0.975), total))

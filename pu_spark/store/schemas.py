@@ -17,9 +17,7 @@ UNPARTITIONED = ("runs", "verdicts")
 # These have gained a field since format 1. A write adds it to an older table, whose rows then have it as null.
 WIDENED = ("review_queue", "audits", "verdicts", "label_issues")
 # Verdicts add these metrics: an audit's estimates, and the top's hit rate. They outlive a rerun of their date.
-ESTIMATE_METRICS = "(metric LIKE 'hidden%' OR metric LIKE 'audit%' OR metric = 'wrong_label_rate')"
-HIT_RATE_METRIC = "metric = 'queue_hit_rate'"
-AUDIT_METRICS = f"({ESTIMATE_METRICS} OR {HIT_RATE_METRIC})"
+AUDIT_METRICS = "(metric LIKE 'hidden%' OR metric LIKE 'audit%' OR metric IN ('wrong_label_rate', 'queue_hit_rate'))"
 
 _TEXT, _DOUBLE, _INT, _LONG, _BOOLEAN = pa.string(), pa.float64(), pa.int32(), pa.int64(), pa.bool_()
 _TIME = pa.timestamp("us", "UTC")

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pu_spark.estimates.ranking import HeldOut
-from pu_spark.review.audit import BAND_FLOORS, BANDS, AuditPlan, Tally
+from pu_spark.review.audit import BAND_FLOORS, BANDS, AuditPlan, Tally, band_odds
 from pu_spark.review.findings import Findings
 
 RANDOM = np.random.default_rng(0)
@@ -18,14 +18,14 @@ def tally(rows, answered, hits, drawn=None):
 
 @given(st.lists(st.integers(0, 10**8) | st.integers(0, 5), min_size=BANDS, max_size=BANDS), st.integers(1, 2000))
 def test_a_plan_spends_its_draws_and_gives_every_row_a_chance(band_rows, draws):
-    plan = AuditPlan.of(HELD_OUT, np.array(band_rows), draws)
+    plan = AuditPlan.of(band_odds(HELD_OUT), np.array(band_rows), draws)
     assert plan.rows.sum() == sum(band_rows)
     assert plan.draws.sum() == min(draws, sum(band_rows))
     assert ((plan.draws <= plan.rows) & ((plan.draws > 0) | (plan.rows == 0))).all()
 
 
 def test_high_scores_are_drawn_more_often_but_low_ones_are_not_starved():
-    plan = AuditPlan.of(HELD_OUT, np.round(BAND_SHARES * 10**6).astype(int), 300)
+    plan = AuditPlan.of(band_odds(HELD_OUT), np.round(BAND_SHARES * 10**6).astype(int), 300)
     chances = plan.draws / plan.rows
     assert chances[0] > 10 * chances[-1]
     assert chances.min() > 0.2 * 300 / 10**6
@@ -34,7 +34,7 @@ def test_high_scores_are_drawn_more_often_but_low_ones_are_not_starved():
 @pytest.mark.parametrize("rates", [np.geomspace(0.9, 0.003, BANDS), np.full(BANDS, 0.05), np.full(BANDS, 0.0002)])
 def test_the_count_is_unbiased_and_its_interval_covers_even_when_the_model_is_wrong(rates):
     random, rows = np.random.default_rng(1), np.round(BAND_SHARES * 10**6).astype(int)
-    plan = AuditPlan.of(HELD_OUT, rows, 300)
+    plan = AuditPlan.of(band_odds(HELD_OUT), rows, 300)
     positives = np.bincount(plan.strata, np.round(rates * rows)).astype(int)
     hits = random.hypergeometric(positives, plan.rows - positives, plan.draws, (400, len(positives)))
     value, lower, upper = np.transpose([Tally(plan.rows, plan.draws, plan.draws, each).count() for each in hits])

@@ -1,0 +1,115 @@
+"""The rows that share a listed row's group or entity: how many, their total value, and a few ids, in one pass."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from pu_spark.context.hashing import value_hashes
+from pu_spark.context.neighbours import NO_VALUE
+from pu_spark.core.parcels import Parcel
+from pu_spark.data.arrow_values import plain_values, shown_values, standardised
+from pu_spark.data.rows import Rows
+from pu_spark.engines.interface import Found, Selection
+from pu_spark.features.columns import Column
+from pu_spark.job.labelling import LabelledTable
+from pu_spark.review.value import worth
+
+_OTHER_IDS = 5
+
+
+class _Members(NamedTuple):
+    """Rows of some circles, where a circle is all the rows with one value of the group or of an entity."""
+
+    circles: np.ndarray  # each one's number
+    rows: np.ndarray  # how many rows the member stands for
+    totals: np.ndarray  # and their worth
+    worths: np.ndarray  # its own
+    keys: np.ndarray
+    ids: np.ndarray  # [member, id column], as text
+
+    @classmethod
+    def condensed(cls, parts: Sequence[Self]) -> Self:
+        """The few most valuable members of each circle, in order. The first stands for those that are left out."""
+        joined = cls(*map(np.concatenate, zip(*parts, strict=True)))
+        order = np.lexsort((joined.keys, -joined.worths, joined.circles))
+        circles = joined.circles[order]
+        first = np.searchsorted(circles, circles)
+        positions = np.arange(len(order))
+        is_kept = positions - first <= _OTHER_IDS
+        stands_in = np.where(is_kept, positions, first)
+        rows, totals = (np.bincount(stands_in, each[order], len(order)) for each in (joined.rows, joined.totals))
+        return cls(*(each[order[is_kept]] for each in joined))._replace(rows=rows[is_kept], totals=totals[is_kept])
+
+
+def related_rows(labelled: LabelledTable, listed: Found) -> list[list[dict]]:
+    """The column `related_rows` for these rows, whose `shown` holds their group and entity columns."""
+    roles, schema = labelled.roles, labelled.table.schema
+    entities = [
+        # As a category, a float with a fraction would be null.
+        Column(name, "number" if pa.types.is_floating(schema[name].type) else "category")
+        for name in roles.entities
+        if [name] != roles.groups
+    ]
+    own_values = [plain_values(standardised(listed.shown[each.name]), each.kind) for each in entities]
+    own_hashes = _hashes(listed.rows, own_values, bool(roles.groups))
+    wanted = [pd.Index(np.setdiff1d(hashes, np.array([NO_VALUE], np.uint64))) for hashes in own_hashes]
+
+    selection = Selection(roles, [*entities, *(Column(name, "category") for name in roles.ids)])
+    pack = partial(_pack, wanted=wanted, entities=len(entities))
+    parcels = labelled.table.parcels(selection, pack, 1).regroup(lambda _, parts: [(0, _Members.condensed(parts))])
+    members = next(iter(parcels.gather(0)), None)
+    related: list[list[dict]] = [[] for _ in range(len(listed.rows))]
+    if members is None:
+        return related
+
+    ids = _spelled(members.ids, [schema[name].type for name in roles.ids])
+    keys = [*([roles.groups] if roles.groups else []), *([each.name] for each in entities)]
+    for names, circles in zip(keys, _circles(own_hashes, wanted), strict=True):
+        values = zip(*(shown_values(listed.shown[name]) for name in names), strict=True)
+        starts, ends = (np.searchsorted(members.circles, circles, side) for side in ("left", "right"))
+        for row, (value, start, end) in enumerate(zip(values, starts, ends, strict=True)):
+            others = [ids[at] for at in range(start, end) if members.keys[at] != listed.rows.keys[row]]
+            if others:
+                # The last digits of a sum depend on the order of the rows.
+                total = float(f"{members.totals[start:end].sum():.12g}") if roles.value else None
+                shared = {"column": ", ".join(names), "value": ", ".join(map(str, value)), "total_value": total}
+                related[row].append(
+                    shared | {"rows": int(members.rows[start:end].sum()), "other_ids": others[:_OTHER_IDS]}
+                )
+    return related
+
+
+def _hashes(rows: Rows, entity_values: Sequence[pd.Series], has_groups: bool) -> list[np.ndarray]:
+    return [*([rows.groups] if has_groups else []), *map(value_hashes, entity_values)]
+
+
+def _circles(hashes: Sequence[np.ndarray], wanted: Sequence[pd.Index]) -> Iterator[np.ndarray]:
+    """For the group and each entity, the number of each row's circle. Negative where it is in none that is wanted."""
+    for number, (own, among) in enumerate(zip(hashes, wanted, strict=True)):
+        yield among.get_indexer(own) * len(wanted) + number
+
+
+def _pack(rows: Rows, wanted: Sequence[pd.Index], entities: int) -> Iterator[Parcel]:
+    """The values of `rows` are the entities and then the ids."""
+    worths = np.zeros(len(rows)) if rows.amounts is None else worth(rows.amounts)
+    hashes = _hashes(rows, rows.values[:entities], has_groups=len(wanted) > entities)
+    parts = []
+    for circles in _circles(hashes, wanted):
+        found = np.flatnonzero(circles >= 0)
+        ids = np.column_stack([values.to_numpy(object)[found] for values in rows.values[entities:]])
+        parts.append(_Members(circles[found], np.ones(len(found)), worths[found], worths[found], rows.keys[found], ids))
+    if any(len(part.keys) for part in parts):
+        yield 0, _Members.condensed(parts)
+
+
+def _spelled(ids: np.ndarray, types: Sequence[pa.DataType]) -> list[str]:
+    """Each id as people read it. A timestamp has travelled as its microseconds."""
+    columns = [
+        shown_values(pa.array(texts.astype(np.int64)).cast(type_)) if pa.types.is_timestamp(type_) else texts
+        for texts, type_ in zip(ids.T, types, strict=True)
+    ]
+    return [", ".join(map(str, parts)) for parts in zip(*columns, strict=True)]

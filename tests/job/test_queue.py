@@ -1,0 +1,149 @@
+"""The queue with `value`, `review.show`, related rows and `review.recent`, and the queue of a noise job."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import pu_spark as pu
+from tests.job.conftest import FIRST, FRAME, SECOND, TRUTH, Job
+from tests.test_cli import exit_code
+
+RANDOM = np.random.default_rng(0)
+AMOUNTS = np.round(RANDOM.lognormal(4, 1.5, len(FRAME)), 2)
+AMOUNTS[:200] = np.tile([np.nan, 0, -5e6, np.inf], 50)
+WORTHS = np.where(np.isfinite(AMOUNTS) & (AMOUNTS > 0), AMOUNTS, 0)
+IS_HIDDEN = TRUTH & (FRAME.s == 0).to_numpy()
+
+
+def queue_of(job, date=FIRST):
+    return job.rows("review_queue", date).sort_values("rank", ignore_index=True)
+
+
+def metrics_of(job, date=FIRST):
+    return job.rows("metrics", date).set_index("metric")
+
+
+def test_value_orders_the_queue_and_the_audit_sums_it(job):
+    frame = FRAME.assign(
+        amount=AMOUNTS,
+        card=np.where(FRAME.id % 7, "c" + (FRAME.id % 400).astype(str), None),
+        shop=FRAME.id % 11,
+        memo="007" + "x" * 300,
+    )
+    review = {"top": 40, "audit": 300, "show": ["MEMO", "amount", "shop"]}
+    job.run(frame, value="amount", entities=["card", "shop"], exclude=["memo", "amount"], prior=0.2, review=review)
+    queue, scores = queue_of(job), job.rows("scores").sort_values("id", ignore_index=True)
+    typical = np.median(WORTHS[(WORTHS > 0) & (FRAME.s == 0)])
+    expected = (scores.probability * np.where(np.isfinite(AMOUNTS), WORTHS, typical))[~scores.is_labeled]
+    assert queue.id[:40].tolist() == expected.nlargest(40).index.tolist()
+    assert queue.expected_value.tolist() == pytest.approx(expected[queue.id].tolist())
+    np.testing.assert_array_equal(queue.row_value, np.where(np.isinf(AMOUNTS), np.nan, AMOUNTS)[queue.id])
+    assert (1 / queue.draw_probability).sum() == pytest.approx((FRAME.s == 0).sum())
+    assert {len(points) for points in queue.talking_points} == {3}
+
+    for row in queue.itertuples():
+        own = frame.loc[row.id]
+        memo, amount, shop = row.shown_columns
+        assert memo == {"column": "memo", "value": own.memo, "is_number": False}
+        assert amount == {
+            "column": "amount",
+            "value": None if np.isnan(own.amount) else str(own.amount),
+            "is_number": True,
+        }
+        assert shop == {"column": "shop", "value": str(own.shop), "is_number": False}
+        assert [each["column"] for each in row.related_rows] == (["card", "shop"] if own.card else ["shop"])
+        for related in row.related_rows:
+            sharing = np.flatnonzero(frame[related["column"]] == own[related["column"]])
+            assert (related["value"], related["rows"]) == (str(own[related["column"]]), len(sharing))
+            assert related["total_value"] == pytest.approx(WORTHS[sharing].sum())
+            others = list(map(int, related["other_ids"]))
+            assert set(others) <= set(sharing) - {row.id}
+            assert WORTHS[others].tolist() == sorted(WORTHS[sharing[sharing != row.id]], reverse=True)[:5]
+
+    job.answer(queue.id[:30])
+    assert metrics_of(job).value["queue_hit_rate"] == pytest.approx(TRUTH[queue.id[:30]].mean())
+    assert "hidden_value" not in metrics_of(job).index
+    job.answer(queue.id)
+    metrics = metrics_of(job)
+    assert metrics.value["queue_hit_rate"] == pytest.approx(TRUTH[queue.id[:40]].mean())
+    for name, truth in {"hidden_value": WORTHS @ IS_HIDDEN, "hidden_positives": IS_HIDDEN.sum()}.items():
+        assert metrics.lower[name] < truth < metrics.upper[name] < 2 * metrics.lower[name]
+
+
+def test_without_a_prior_the_top_holds_more_value_and_its_recall_is_reported(here):
+    job, frame = Job("local"), FRAME.assign(amount=AMOUNTS, customer=FRAME.id // 2)
+    result = job.run(frame, value="amount", exclude=["amount"], group="customer", review={"top": 100, "audit": 0})
+    queue, scores = queue_of(job), job.rows("scores").query("not is_labeled")
+    assert queue.expected_value.isna().all()
+    assert (queue.id // 2).is_unique
+    assert [list(related[0]["other_ids"]) for related in queue.related_rows] == [[str(each ^ 1)] for each in queue.id]
+    held = (WORTHS * IS_HIDDEN)[queue.id].sum()
+    assert held > 1.3 * (WORTHS * IS_HIDDEN)[scores.nlargest(100, "score").id].sum()
+    reported = result.metrics.set_index("metric").loc["value_recall_at_top_100"]
+    assert reported.lower < held / (WORTHS @ IS_HIDDEN) < reported.upper
+
+
+def test_a_recent_queue_and_its_audit_describe_only_their_window(job, capsys):
+    ages = pd.Series(RANDOM.integers(-2, 40, len(FRAME)), dtype=float).mask(FRAME.id < 30)
+    frame = FRAME.assign(day=(pd.Timestamp(FIRST) - pd.to_timedelta(ages, "D")).dt.date)
+    keys = {"time": "day", "label_delay": "3d", "review": {"top": 20, "audit": 300, "recent": "2w"}}
+    result = job.run(frame, **keys)
+    queue, is_recent = queue_of(job), ages.between(0, 13).to_numpy()
+    assert result.row_counts["young"] == (ages < 3).sum()
+    assert is_recent[queue.id].all()
+    assert (1 / queue.draw_probability).sum() == pytest.approx((is_recent & (FRAME.s == 0)).sum())
+
+    job.answer(queue.id)
+    assert "of the last 14 days" in " ".join(capsys.readouterr().out.split())
+    metrics = metrics_of(job)
+    assert metrics.lower["hidden_positives"] < (IS_HIDDEN & is_recent).sum() < metrics.upper["hidden_positives"]
+    if job.keys["engine"] == "local":
+        second = job.run(date=SECOND, **keys)
+        assert not {"prior", "drift:day"} & set(second.metrics.metric)
+
+
+def test_a_noise_job_lists_its_doubts_and_its_audit_gives_the_share_of_wrong_labels(job):
+    right = np.where(TRUTH, "positive", "other")
+    is_wrong = RANDOM.random(len(FRAME)) < 0.1
+    given = np.where(TRUTH ^ is_wrong, "positive", "other")
+    frame = FRAME.assign(s=np.where(FRAME.id < 100, None, given))
+    keys = {"method": {"name": "label_noise", "trees": 40}, "review": {"top": 50, "audit": 300}}
+
+    def answer(queue):
+        Path("answers.csv").write_text(pd.DataFrame({"id": queue.id, "s": right[queue.id]}).to_csv(index=False))
+        assert exit_code("verdicts", "job.yaml", "answers.csv") == 0
+
+    job.run(frame, **keys)
+    first = queue_of(job)
+    assert first.id.min() >= 100
+    assert first.given_label.tolist() == given[first.id].tolist()
+    assert first.score[:50].is_monotonic_decreasing
+    assert first.score[49] >= first.score[50:].max()
+    assert (first.suggested_label == right[first.id])[:50].mean() > 0.8
+    answer(first)
+    metrics = metrics_of(job)
+    assert metrics.value["queue_hit_rate"] == pytest.approx(is_wrong[first.id[:50]].mean())
+    assert metrics.lower["wrong_label_rate"] < is_wrong[100:].mean() < metrics.upper["wrong_label_rate"] < 0.15
+
+    if job.keys["engine"] == "local":
+        job.run(date=SECOND, **keys)
+        second = queue_of(job, SECOND)
+        assert not set(first.id) & set(second.id)
+        answer(second)
+        again = metrics_of(job, SECOND).loc["wrong_label_rate"]
+        assert again.lower < is_wrong[100:].mean() < again.upper
+
+
+def test_an_id_may_have_the_name_of_a_newer_column(here):
+    job = Job("local")
+    job.run(FRAME.rename(columns={"id": "given_label"}), id="given_label")
+    ids = queue_of(job).given_label
+    job.answer(ids, column="given_label")
+    assert metrics_of(job).lower["hidden_positives"] < IS_HIDDEN.sum() < metrics_of(job).upper["hidden_positives"]
+
+
+def test_a_missing_shown_column_is_refused(here):
+    with pytest.raises(pu.InputError, match=r"Column 'amont' is not in .* Did you mean 'amount'"):
+        Job("local").run(FRAME.assign(amount=AMOUNTS), review={"show": "amont"})
