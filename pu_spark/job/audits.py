@@ -19,8 +19,6 @@ from pu_spark.store.delta_store import View
 from pu_spark.store.outputs import PastRun, id_columns, of_run
 from pu_spark.store.schemas import values_of
 
-OUTCOMES = {"positive": 1.0, "negative": 0.0}
-
 
 class RightLabel(NamedTuple):
     """The verdict that gives a row's class. It has a type of its own, since a class may be called `positive`."""
@@ -29,6 +27,7 @@ class RightLabel(NamedTuple):
 
 
 Verdicts = dict[tuple, str | RightLabel]  # by id
+OUTCOMES: dict[str | RightLabel, float] = {"positive": 1.0, "negative": 0.0}
 
 
 def verdicts_by_id(rows: pa.Table | None) -> Verdicts:
@@ -44,7 +43,7 @@ def outcomes_of(queue: pa.Table, verdicts: Verdicts) -> np.ndarray:
 
     def outcome(verdict: str | RightLabel, given_label: str | None) -> float:
         if given_label is None:
-            return OUTCOMES.get(verdict, np.nan) if isinstance(verdict, str) else np.nan
+            return OUTCOMES.get(verdict, np.nan)
         return float(verdict.name != given_label) if isinstance(verdict, RightLabel) else np.nan
 
     rows = zip(as_tuples(id_columns(queue)), values_of(queue, "given_label"), strict=True)

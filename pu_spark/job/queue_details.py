@@ -39,7 +39,7 @@ def details_of(ids: pa.Table, appraisal: Appraisal, sampled: SampledTable, show:
     rows = found.rows.batch(sampled.encoder)
 
     shown = {column: shown_values(found.shown[name]) for column, name in names.items()}
-    columns = _reasons(rows, appraisal, wording, shown) if labelled.task == "pu" else {"reasons": [[]] * len(rows)}
+    columns = _reasons(rows, appraisal, wording, shown)
     if labelled.task != "pu":
         columns |= _classes(rows, appraisal, labelled.classes)
     if rows.amounts is not None:

@@ -1,6 +1,6 @@
 """What an answered audit says, as rows of `metrics`, and whether a later run may rely on it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -108,6 +108,7 @@ class Findings:
     def _estimates(self) -> list[str]:
         """A sentence for each estimate. While most answers are missing, only its range is given."""
         window = "" if self.recent_days is None else f" of the last {self.recent_days:g} days"
+        claims: list[tuple[Count, Callable[[float], str], str, str, str]]
         if self.wrong_rate:
             claims = [(self.wrong_rate, "{:.1%}".format, f"of the labels{window}", "are", "wrong")]
         else:
