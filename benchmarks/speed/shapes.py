@@ -36,13 +36,14 @@ def _nulls(features: pd.DataFrame, random: np.random.Generator) -> pd.DataFrame:
 
 
 def _entities(features: pd.DataFrame, truth: np.ndarray, random: np.random.Generator, rows: int) -> pd.DataFrame:
-    """A card is on three of the table's rows on average, a device on five and an address on ten.
+    """A card is on three of the table's rows on average, a device on five and an address on ten, over a year.
 
     The positives gather on a few values of each, so that the model keeps their context and has to score with it.
     """
     values = np.where(truth, rows // 1000, rows)
     card, device, address = (random.integers(values // each + 1) for each in (3, 5, 10))
-    return features.assign(card=card, device=np.char.add("device-", device.astype(str)), address=address)
+    time = np.datetime64("2025-01-01", "us") + random.integers(365 * 86_400, size=len(truth)).astype("timedelta64[s]")
+    return features.assign(card=card, device=np.char.add("device-", device.astype(str)), address=address, time=time)
 
 
 _CHANGES: dict[str, Callable[..., pd.DataFrame]] = {"strings": _strings, "text": _text, "nulls": _nulls}

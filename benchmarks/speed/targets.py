@@ -34,8 +34,8 @@ def _scores(output: Path) -> pd.DataFrame:
     return pd.read_parquet(files, partitioning=None, columns=["id", "is_labeled", "score"])
 
 
-def _job(table: Path, folder: Path, *options: str) -> tuple[Cost, Path]:
-    config = config_for(table, SAME_TREES, folder)
+def _job(table: Path, folder: Path, *options: str, method: Any = SAME_TREES) -> tuple[Cost, Path]:
+    config = config_for(table, method, folder)
     cost = whole_process("pu-spark", "run", config, *options)
     runs = pd.read_parquet(DeltaTable(folder / "out/runs").file_uris()[0])
     print(f"Stages on {table.name}: {dict(runs.stage_seconds[0])}", flush=True)
@@ -135,17 +135,29 @@ def workers(tables: Path, scale: float) -> Iterator[Row]:
     yield row("two workers / one", *costs)
 
 
+def _jobs_with_entities(table: Path, *changes: str) -> list[Cost]:
+    """The default job with three entities and these changes, and the same job without them."""
+    costs = []
+    for own in ([f"entities={ENTITIES}", *changes], [f"exclude={[*ENTITIES, 'time', 'kind']}"]):
+        with tempfile.TemporaryDirectory() as name:
+            options = [f"--set={change}" for change in own]
+            costs.append(_job(_cached(table), Path(name), *options, method=DEFAULT_METHOD)[0])
+    return costs
+
+
 def entities(tables: Path, scale: float) -> Iterator[Row]:
     table = table_of(tables, "entities", int(10_000_000 * scale))
-    costs = []
-    for change in (f"entities={ENTITIES}", f"exclude={[*ENTITIES, 'kind']}"):
-        with tempfile.TemporaryDirectory() as name:
-            costs.append(_job(_cached(table), Path(name), "--set", change)[0])
-    yield row("job with three entities / without them", *costs)
+    yield row("job with three entities / without them", *_jobs_with_entities(table, "exclude=[time, kind]"))
     yield row("context / Spark SQL windows and joins", **_figures("context_alone", table=table))
+
+
+def time(tables: Path, scale: float) -> Iterator[Row]:
+    table = table_of(tables, "entities", int(10_000_000 * scale))
+    costs = _jobs_with_entities(table, "time=time", "label_delay=30d")
+    yield row("job with time and three entities / without them", *costs)
 
 
 TARGETS = {
     each.__name__: each
-    for each in (small, engines, pulearn, cleanlab, scoring, nightly, entities, mllib, methods, workers, growth)
+    for each in (small, engines, pulearn, cleanlab, scoring, nightly, entities, time, mllib, methods, workers, growth)
 }

@@ -159,7 +159,7 @@ def context_alone(table: str) -> dict[str, float]:
     from pu_spark.job.context import add_context
     from pu_spark.job.labelling import label_rows
 
-    settings = TableSettings(id="id", label="known", exclude="kind", entities=ENTITIES)
+    settings = TableSettings(id="id", label="known", exclude=["kind", "time"], entities=ENTITIES)
     with _session() as spark:
         whole = spark.read.parquet(table)
         for frame in (whole.where("id < 20000"), whole):

@@ -29,6 +29,11 @@ _ENTITY_NAME = re.compile(
     r"seller|shop|user|zip)$"
 )
 _LABEL_NAME = re.compile(r"(?i)label|target|fraud|confirm|positive|^(y|s|class)$")
+_EVENT_NAME = re.compile(
+    r"(?i)^(date|day|(date)?_?time(stamp)?|ts)$|"
+    r"(creat|event|transaction|txn|tx_|trans_|payment|paid|purchase|order|claim|inspection|submit|report|posted|sent)"
+)
+_FEWEST_TIMES = 10
 _DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}")
 _FEWEST_NAMED_VALUES = 20  # of an entity that its name alone suggests
 _FEWEST_STRING_VALUES = 500  # of one that only its many strings suggest
@@ -93,6 +98,17 @@ class ColumnFacts:
         return is_wordy and not _ENTITY_NAME.search(self.name)
 
     @property
+    def could_be_time(self) -> bool:
+        """Whether the column holds many dates or timestamps, and is filled in for nearly every row."""
+        if kind_of(self.values.type) not in ("date", "timestamp") or self.values.null_count > len(self.values) / 100:
+            return False
+        return pc.count_distinct(self.values).as_py() >= _FEWEST_TIMES
+
+    @property
+    def is_named_like_event(self) -> bool:
+        return bool(_EVENT_NAME.search(self.name))
+
+    @property
     def is_entity(self) -> bool:
         if not self.could_name_things or self.is_binary or not self.has_repeats:
             return False
@@ -113,6 +129,11 @@ def label_candidates(columns: list[ColumnFacts]) -> list[ColumnFacts]:
     named = [each for each in columns if (each.holds_pu_labels or each.is_binary) and _LABEL_NAME.search(each.name)]
     found = named or [column for column in columns if column.holds_pu_labels and column.is_binary]
     return sorted(found, key=lambda each: (not each.holds_pu_labels, each.rarest["counts"] if each.is_binary else 0))
+
+
+def time_candidates(columns: list[ColumnFacts]) -> list[ColumnFacts]:
+    """The columns that could say when each row happened, likeliest first."""
+    return sorted((each for each in columns if each.could_be_time), key=lambda each: not each.is_named_like_event)
 
 
 def entity_candidates(columns: list[ColumnFacts]) -> list[ColumnFacts]:

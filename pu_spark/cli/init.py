@@ -15,6 +15,7 @@ from pu_spark.cli.guesses import (
     label_candidates,
     leaking_columns,
     likeliest_group,
+    time_candidates,
 )
 from pu_spark.core.errors import InputError, did_you_mean, listing
 from pu_spark.core.journal import log
@@ -27,6 +28,7 @@ from pu_spark.data.text.options import is_among
 from pu_spark.engines.choice import is_local_path, started
 
 _ROWS = 200_000
+_TIME_COMMENT = "when each row happened; rows too new to have labels are scored but not learned from"
 
 Guesses = dict[str, tuple[Any, str]]  # each key's value, and a comment on it
 
@@ -74,6 +76,8 @@ def _column_keys(columns: list[ColumnFacts], keys: dict[str, Any]) -> Guesses:
     guesses: Guesses = {}
     if text := [column.name for column in features if column.is_text]:
         guesses["text"] = text, "split into words"
+    if (times := time_candidates(features)) and times[0].is_named_like_event:
+        guesses["time"] = times[0].name, _TIME_COMMENT + _others(times)
     if entities := entity_candidates(features):
         guesses["entities"] = [column.name for column in entities], "rows that share a value are judged together"
     if label and (group := likeliest_group(entities, label, keys.get("positive_label"))):
@@ -99,12 +103,21 @@ def config_text(location: str, rows: pa.Table, settled: dict[str, Any]) -> str:
     given: Guesses = {key: (value, "") for key, value in settled.items()}
     guesses = _main_keys(location, columns, settled) | given
     guesses |= _column_keys(columns, _values(guesses)) | given
-    if "method" not in settled and (leaks := leaking_columns(rows, _values(guesses))):
+    times = [column.name for column in time_candidates(columns)]
+    leaks = [] if "method" in settled else leaking_columns(rows, _values(guesses))
+    if "time" not in guesses and (clocks := [name for name in times if name in leaks]):
+        guesses["time"] = clocks[0], _TIME_COMMENT
+        leaks = leaking_columns(rows, _values(guesses))
+    if leaks:
         excluded = as_names(_values(guesses).get("exclude"))
         guesses["exclude"] = [*excluded, *leaks], f"the leak check would stop at {listing(leaks)}"
     optional = {
         "method": ("pu_bagging", "or label_noise, to find wrong labels; `pu-spark methods` lists all"),
         "exclude": (["blocked"], "any column that is set after a case is confirmed"),
+        "time": (times[0] if times else "created_at", _TIME_COMMENT),
+        "label_delay": ("30d", "with `time`: how long a case takes to be confirmed; estimated when absent"),
+        "negatives": ("cleared.csv", "ids that were checked and cleared"),
+        "value": ("amount", "what a row is worth if it is positive; the queue is then ordered by expected value"),
         "entities": (["device_id"], "columns whose shared values tie rows together"),
         "links": ("transfers.parquet", "pairs of row ids"),
         "group": ("customer_id", "rows that are held out together, and listed once"),

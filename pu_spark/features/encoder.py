@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,14 @@ DAYS_BEFORE = "days before"  # the part of a date that counts from the row's own
 MAX_WORDS = 500_000  # for each text column
 # A value in fewer rows than this mostly identifies those rows, so it gets no feature of its own.
 _COMMON_ROWS = 3
+_STANDING = 0.1  # the spread of a date that barely moves, as a share of the spread of the rows' times
+
+
+class Clock(NamedTuple):
+    """The column that says when each row happened, and its values in a sample."""
+
+    column: str
+    times: np.ndarray
 
 
 @storable("encoder")
@@ -40,11 +48,11 @@ class Encoder:
         rarity: np.ndarray,
         warn: Callable[[str], None],
         entities: Collection[str] = (),
-        clock: str | None = None,
+        clock: Clock | None = None,
     ) -> Self:
         """Learn the layout from a sample's columns, `values`. `rarity` is one over the size of each row's class.
 
-        `clock` is the column that says when each row happened. With one, no instant is a feature.
+        With a `clock`, no instant is a feature: other dates count from the row's own time.
         """
         kept = []
         layout = Layout([], [], [])
@@ -65,7 +73,9 @@ class Encoder:
             elif column.kind in ("text", "tags"):
                 layout.words.append(_word_levels(column, series, rarity))
             else:
-                layout.numbers.extend((column.name, part) for part in _parts(column, series, clock))
+                if not (parts := _parts(column, series, clock)):
+                    continue
+                layout.numbers.extend((column.name, part) for part in parts)
             kept.append(column)
         if not kept:
             raise InputError(
@@ -169,7 +179,7 @@ def _word_levels(column: Column, series: pd.Series, rarity: np.ndarray, groups: 
     return Levels(column.name, words.spell(occurrence[order]), min(int((common > 0).sum()), len(order)))
 
 
-def _parts(column: Column, series: pd.Series, clock: str | None) -> list[str]:
+def _parts(column: Column, series: pd.Series, clock: Clock | None) -> list[str]:
     if column.kind == "vector":
         lengths = series.dropna().map(len)
         if lengths.min() == lengths.max() > 0:
@@ -181,7 +191,13 @@ def _parts(column: Column, series: pd.Series, clock: str | None) -> list[str]:
     instant, *cycles = ["date", "weekday"] if column.kind == "date" else ["time", "weekday", "hour"]
     if clock is None:
         return [instant, *cycles]
-    return cycles if column.name == clock else [DAYS_BEFORE, *cycles]
+    if column.name == clock.column:
+        return cycles
+    # A date that barely moves, such as that of the snapshot, would give the instant away by its distance.
+    own = seconds(series, column)
+    is_both = ~np.isnan(own - clock.times)
+    is_standing = is_both.mean() > 0.5 and own[is_both].std() < _STANDING * clock.times[is_both].std()
+    return [] if is_standing else [DAYS_BEFORE, *cycles]
 
 
 def _numbers(column: Column, series: pd.Series, parts: list[str], times: np.ndarray | None) -> Iterator[np.ndarray]:

@@ -18,7 +18,7 @@ from pu_spark.data.roles import TableSettings, fitted_columns
 from pu_spark.data.rows import Mark, Rows, final_labels, is_cleared
 from pu_spark.data.timeline import Timeline
 from pu_spark.engines.interface import Selection
-from pu_spark.features.encoder import Encoder
+from pu_spark.features.encoder import Clock, Encoder
 from pu_spark.job.labelling import MIN_POSITIVES, LabelledTable
 
 SAMPLE_ROWS = 250_000
@@ -121,7 +121,7 @@ def draw_sample(
         columns = [column for column in selection.columns if _is_wanted(column.name, values[column.name], rows)]
         rarity = 1 / class_rows[rows.labels]
         chosen = [values[column.name] for column in columns]
-        clock = labelled.roles.time.name if labelled.roles.time else None
+        clock = Clock(labelled.roles.time.name, rows.times) if labelled.roles.time and rows.times is not None else None
         encoder = Encoder.fit(columns, chosen, rarity, journal.warn, labelled.roles.entities, clock)
         positions = {column.name: position for position, column in enumerate(selection.columns)}
         kept = [positions[column.name] for column in encoder.columns]

@@ -9,8 +9,9 @@ import numpy as np
 from pu_spark.context import names
 from pu_spark.context.peers import PeerComparison
 from pu_spark.core.batch import Batch
-from pu_spark.core.errors import value_text
-from pu_spark.features.encoder import Encoder
+from pu_spark.core.errors import in_words, value_text
+from pu_spark.features.encoder import DAYS_BEFORE, Encoder
+from pu_spark.features.columns import DAY
 from pu_spark.review.reasons import Subject
 
 Shown = Mapping[str, list[str | None]]  # by input column, each row's value as text
@@ -40,6 +41,8 @@ class Wording:
             return self._of_peers(peer, rows, shown)
         if names.is_context(column):
             statements = self._of_context(column, rows, shown)
+        elif (column, DAYS_BEFORE) in self._layout.numbers:
+            statements = self._of_date(column, rows, shown)
         else:
             statements = [self._of_input(column, value) for value in shown[column]]
         if (count := names.count_behind(column)) in self._kinds:
@@ -80,8 +83,19 @@ class Wording:
             text = value.partition(".")[0]
         return Statement(column, value, value_text(column, text))
 
-    def _values(self, column: str, rows: Batch) -> np.ndarray:
-        return rows.features.numbers[self._layout.numbers.index((column, ""))]
+    def _of_date(self, column: str, rows: Batch, shown: Shown) -> list[Statement]:
+        """In a table with `time`, what counts is how far the date is from the row's own time."""
+        statements = []
+        for value, days in zip(shown[column], self._values(column, rows, DAYS_BEFORE), strict=True):
+            statement = self._of_input(column, value)
+            if not np.isnan(days):
+                distance = f"{in_words(abs(days) * DAY)} {'after' if days < 0 else 'before'} the row's time"
+                statement = statement._replace(text=f"{statement.text}, {distance}")
+            statements.append(statement)
+        return statements
+
+    def _values(self, column: str, rows: Batch, part: str = "") -> np.ndarray:
+        return rows.features.numbers[self._layout.numbers.index((column, part))]
 
     def _of_context(self, column: str, rows: Batch, shown: Shown) -> list[Statement]:
         explained = [names.explain(column, value) for value in self._values(column, rows)]

@@ -1,5 +1,7 @@
 """Small tables with entities and links, and the context that the job gives them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -9,6 +11,7 @@ from pu_spark.core.journal import Journal
 from pu_spark.data.ids import id_texts
 from pu_spark.data.roles import TableSettings
 from pu_spark.data.text import TextOptions
+from pu_spark.data.timeline import Timeline
 from pu_spark.engines.choice import engine_and_table
 from pu_spark.job.context import add_context
 from pu_spark.job.labelling import label_rows
@@ -42,7 +45,10 @@ def context_of(frame, links=None, verdicts=None, **keys):
     """Each row's context columns and `fold`, in order of id, and the table that holds them."""
     journal = Journal()
     engine, table = engine_and_table(frame)
-    labelled = label_rows(table, TableSettings(**(KEYS | keys)), "pu", journal.warn, verdicts=verdicts)
+    settings = TableSettings(**(KEYS | keys))
+    labelled = label_rows(table, settings, "pu", journal.warn, verdicts=verdicts)
+    if settings.time:
+        labelled = replace(labelled, timeline=Timeline(0, settings.label_delay.total_seconds()))
     with add_context(labelled, open_links(engine, links, TextOptions(), journal.warn), journal) as labelled:
         ids = id_texts(table.query("SELECT id FROM {rows} ORDER BY id", {"id": "id"}))
         rows = labelled.table.look_up(labelled.selection, ids).rows

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from pu_spark.core.batch import Batch
 from pu_spark.core.contracts import Source
 from pu_spark.core.errors import InputError, listing
 from pu_spark.review.leaks.status import status_findings
@@ -27,7 +28,8 @@ def check_leaks(source: Source, trusted: Collection[str]) -> None:
     trusted = {column.casefold() for column in trusted}
     screened = screening_sample(sample)
     findings = status_findings(sample, screened, trusted, source.seed)
-    findings += time_findings(sample, screened, trusted, source.seed)
+    of_time = time_findings(sample, screened, trusted, source.seed)
+    findings += of_time
     leaks = {found.column: found.evidence for found in reversed(findings) if found.verdict == "leak"}
     doubts = {found.column: found.evidence for found in reversed(findings) if found.verdict == "doubt"}
     if leaks:
@@ -38,14 +40,28 @@ def check_leaks(source: Source, trusted: Collection[str]) -> None:
             f"List {listing(columns, len(columns))} under `exclude`, or under `trusted_columns` if the values "
             "do not depend on whether a case was confirmed."
         )
+        if clocks := [found.column for found in of_time if found.verdict == "leak"]:
+            lines.insert(-1, _time_advice(clocks, sample))
         raise LeakError("\n".join(lines), columns)
     if doubts:
         first, *others = sorted(doubts)
         also = f" The same doubt holds for {listing(others)}." if others else ""
+        if clocks := [found.column for found in of_time if found.verdict == "doubt"]:
+            also += f" {_time_advice(clocks, sample)}"
         source.warn(
             f"Column '{first}' {doubts[first]}{also} List a column under `exclude` if it depends on whether a case "
             "was confirmed, and under `trusted_columns` if not."
         )
+
+
+def _time_advice(clocks: list[str], sample: Batch) -> str:
+    """What to do when the newest rows, by these columns, seem to lack their labels."""
+    if sample.times is not None:
+        return "If the newest labels have not arrived yet, raise `label_delay`."
+    dates = [column for column, part in sample.features.layout.numbers if part in ("date", "time")]
+    dates = [column for column in dates if column in clocks] or dates
+    setting = f"set `time: {dates[0]}`" if dates else "add a column of dates and name it as `time`"
+    return f"If the newest labels have not arrived yet, {setting}, which scores those rows and learns from the older."
 
 
 def warn_of_label_copies(source: Source, trusted: Collection[str]) -> None:

@@ -1,0 +1,35 @@
+import numpy as np
+import pytest
+
+from pu_spark.estimates.label_delay import estimate_label_delay
+
+
+def estimate(seed, arrived, rows=40_000, days=365):
+    """For a table in which 3% are known once all labels are in, and `arrived` gives the share that is in by each age."""
+    random = np.random.default_rng(seed)
+    ages = random.uniform(0, days, rows)
+    return estimate_label_delay(ages, random.random(rows) < 0.03 * arrived(ages), np.ones(rows))
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("delay", [10, 30, 150])
+def test_a_fixed_delay_is_found(seed, delay):
+    assert estimate(seed, lambda ages: ages >= delay) == pytest.approx(delay, abs=2, rel=0.15)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_most_of_a_gradual_delay_is_covered(seed):
+    found = estimate(seed, lambda ages: 1 - np.exp(-ages / 20))
+    assert 0.7 < 1 - np.exp(-found / 20) < 0.995
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(
+    "rate", [np.ones_like, lambda ages: 1 + ages / 365, lambda ages: 2 - ages / 365], ids=["level", "sinking", "rising"]
+)
+def test_no_delay_is_found_where_the_newest_rows_have_labels(seed, rate):
+    assert estimate(seed, rate) == 0
+
+
+def test_rows_of_one_time_have_no_delay():
+    assert estimate_label_delay(np.zeros(100), np.arange(100) < 20, np.ones(100)) == 0
