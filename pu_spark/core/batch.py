@@ -66,6 +66,7 @@ class Batch:
     is_cleared: np.ndarray | None = None  # checked and found negative; such a row's label is still 0
     times: np.ndarray | None = None  # with `time`: seconds since 1970; NaN where missing
     amounts: np.ndarray | None = None  # with `value`: as the table has it; NaN where missing
+    has_verdict: np.ndarray | None = None  # confirmed or cleared by a verdict on the queue
     thinnings: int = 0  # how often `thinned` has drawn from these rows
 
     def __len__(self) -> int:

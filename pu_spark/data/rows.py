@@ -93,5 +93,15 @@ class Rows:
         weights = np.ones(len(self)) if weights is None else weights
         features = encoder.encode(self.values, self.times)
         groups = self.groups if encoder.copies is None else encoder.copies.groups(features, self.groups)
-        batch = Batch(features, self.keys, groups, self.labels, weights, self.is_cleared, self.times, self.amounts)
+        batch = Batch(
+            features,
+            self.keys,
+            groups,
+            self.labels,
+            weights,
+            is_cleared=self.is_cleared,
+            times=self.times,
+            amounts=self.amounts,
+            has_verdict=self.has(Mark.CONFIRMED | Mark.CLEARED),
+        )
         return with_derived(batch, encoder.derived)

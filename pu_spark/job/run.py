@@ -13,6 +13,7 @@ from pu_spark.data.config import Config
 from pu_spark.job import preparing, reviewing
 from pu_spark.job.committing import commit, write_report
 from pu_spark.job.fitting import metrics_frame
+from pu_spark.job.label_bias import correct_label_bias
 from pu_spark.job.night import Night, Options, begin_night
 from pu_spark.job.night_checks import check_better_than_chance
 from pu_spark.job.record import Record
@@ -51,6 +52,7 @@ def run_job(config: Config, date: datetime.date, options: Options) -> RunResult:
         trained, metrics = night.model.get(sampled)
         if not options.force:
             check_better_than_chance(night.history, chance_finding(metrics))
+        trained, metrics = correct_label_bias(night, sampled, trained, metrics)
 
         with reviewing.score(night, sampled, trained) as results:
             review = reviewing.review(night, sampled, results)

@@ -10,8 +10,8 @@ from pu_spark.context import names
 from pu_spark.context.peers import PeerComparison
 from pu_spark.core.batch import Batch
 from pu_spark.core.errors import in_words, value_text
-from pu_spark.features.encoder import DAYS_BEFORE, Encoder
 from pu_spark.features.columns import DAY
+from pu_spark.features.encoder import DAYS_BEFORE, Encoder
 from pu_spark.review.reasons import Subject
 
 Shown = Mapping[str, list[str | None]]  # by input column, each row's value as text

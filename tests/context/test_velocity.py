@@ -50,14 +50,19 @@ def test_each_column_is_what_pandas_finds_among_earlier_rows(seed, rows, block_b
         assert own[column_name("since_first", "card")] == (row.time - so_far.time.min()) / DAY
         assert own[column_name("since_previous", "card")] == near(((row.time - earlier.time) / DAY).min())
         assert own[column_name("earlier_spread", "card", "device")] == so_far.device.nunique()
-        assert own[column_name("earlier_distance", "card", "amount")] == near(row.percentile - earlier.percentile.mean())
+        assert own[column_name("earlier_distance", "card", "amount")] == near(
+            row.percentile - earlier.percentile.mean()
+        )
         for days in (1, 7):
             recent = so_far[so_far.time > row.time - days * DAY]
             assert own[column_name("recent_count", "card", window=days * 86_400)] == len(recent) - 1
             assert own[column_name("recent_sum", "card", "amount", days * 86_400)] == near(recent.amount.sum())
         judged = so_far[so_far.time <= row.time - 2 * DAY]
         judged = judged[judged.fold != row.fold] if group else judged
-        for kind, exact in (("known_count", judged.known.sum()), ("known_share", judged.known.sum() / (len(judged) + 1))):
+        for kind, exact in (
+            ("known_count", judged.known.sum()),
+            ("known_share", judged.known.sum() / (len(judged) + 1)),
+        ):
             assert 0.8 * exact <= own[column_name(kind, "card")] <= exact + 1e-12
 
 
