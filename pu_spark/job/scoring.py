@@ -11,6 +11,7 @@ from pu_spark.engines.interface import Table
 from pu_spark.job.labelling import LabelledTable
 from pu_spark.job.sampling import encoded_selection
 from pu_spark.job.trained import TrainedModel
+from pu_spark.methods.pu.base import PUModel
 
 Outputs = dict[str, np.ndarray]
 
@@ -30,14 +31,20 @@ def score_rows(
     """The ids and the model's outputs for every row. `more` works out `more_outputs` in the same pass."""
     model, encoder = trained.model, trained.encoder
     check_id_names(labelled.roles.ids, model.outputs)
+    published = [*model.outputs, *more_outputs]
+    timeline = labelled.timeline
+    prior = model.unlabeled_prior if isinstance(model, PUModel) else None
 
     def score(rows: Rows) -> Outputs:
         outputs = model.score(rows.batch(encoder))
+        if timeline and prior is not None:  # a young row has not had its chance of being confirmed
+            outputs["probability"] = timeline.with_labels_to_come(outputs["probability"], rows.times, prior)
         is_cleared = rows.is_cleared
         if is_cleared.any():  # investigators have the last word, though the score stands
             outputs["is_predicted_positive"] = outputs["is_predicted_positive"] & ~is_cleared
             outputs["probability"] = np.where(is_cleared, 0.0, outputs["probability"])
-        return outputs | more(rows, outputs)
+        outputs |= more(rows, outputs)
+        return {output.name: outputs[output.name] for output in published}
 
     selection = encoded_selection(labelled, encoder)
-    return labelled.table.score(selection, score, [*model.outputs, *more_outputs], labelled.classes)
+    return labelled.table.score(selection, score, published, labelled.classes)

@@ -64,6 +64,19 @@ def typical_row(features: Features) -> Features:
     )
 
 
+def typical_of_classes(sample: Batch, labels: np.ndarray) -> Features:
+    """For each of `labels`, the typical row of that class; of the whole sample, for a class that it lacks."""
+    wanted, position = np.unique(labels, return_inverse=True)
+    members = [np.flatnonzero(sample.labels == label) for label in wanted]
+    typical = [typical_row(sample.features.take(rows) if len(rows) else sample.features) for rows in members]
+    return Features(
+        sample.features.layout,
+        np.hstack([row.numbers for row in typical]),
+        np.hstack([row.categories for row in typical]),
+        tuple(vstack(rows, "csr") for rows in zip(*(row.words for row in typical), strict=True)),
+    ).take(position)
+
+
 @dataclass(frozen=True)
 class Swapper:
     """Scores rows with some of `columns` taken from a donor. Row r's donor is r modulo the number of donors."""

@@ -1,98 +1,36 @@
-"""What every filter shares: the votes, the guard and the outputs."""
+"""What every filter shares: its parameters, and the steps of its fit."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar, Protocol
+from dataclasses import replace
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from pu_spark.core.batch import Batch
-from pu_spark.core.contracts import Method, Metric, Model, Output, Source, Task
-from pu_spark.core.errors import InputError, listing
-from pu_spark.core.storable import storable
-from pu_spark.estimates.ranking import HeldOut, rows_a_group
+from pu_spark.core.contracts import Method, Metric, Model, Source, Task
+from pu_spark.core.errors import InputError, did_you_mean, listing
 from pu_spark.forest.trees import TreeSettings
 from pu_spark.methods.noise.guard import Guard
+from pu_spark.methods.noise.model import Decision, NoiseModel, RandomErrors
+from pu_spark.methods.noise.rates import noise_rates, overall_rate
+from pu_spark.methods.noise.sources import find_sources, rates_of
 from pu_spark.methods.noise.votes import BOOTSTRAP_SHARE, ForestVoter, Voter, Votes, natural_rates
 
 _FEWEST_ROWS = 20
-_ROWS_FOR_AUC = 20_000
+_SOURCES_WARNED_OF = 3  # the metrics list more
 
 
-class Decision(Protocol):
-    def flags(self, votes: Votes) -> np.ndarray:
-        """Which rows to flag. Every row given has a label and a vote."""
-
-
-def _mean_auc(votes: Votes, voted: np.ndarray) -> list[Metric]:
-    """The AUC of each class's share of the vote, its rows against the rest, averaged over the sampled rows."""
-    rows = np.flatnonzero(voted)[:: int(voted.sum()) // _ROWS_FOR_AUC + 1]
-    labels = votes.batch.labels[rows]
-    groups = votes.batch.groups[rows]
-    figures = []
-    sizes = []
-    for label in np.unique(labels):
-        own, others = (np.sort(votes.shares[rows[side], label]) for side in (labels == label, labels != label))
-        group_sizes = rows_a_group(groups[labels == label]), rows_a_group(groups[labels != label])
-        if held_out := HeldOut(own, others, len(own), len(others), group_sizes):
-            figures.append(held_out.auc()[1:])
-            sizes.append(len(own))
-    return [Metric("auc", *np.average(np.array(figures), axis=0, weights=sizes))] if figures else []
-
-
-@storable("noise_model")
-class NoiseModel(Model):
-    table: ClassVar[str] = "label_issues"
-    outputs: ClassVar[tuple[Output, ...]] = (
-        Output("given_label", "class", "The label in the input"),
-        Output("suggested_label", "class", "For a flagged row, the best other class; else the class that won the vote"),
-        Output("label_confidence", "double", "Share of the out-of-sample vote that the given label gets"),
-        Output("is_label_issue", "boolean", "True when the filter doubts the given label"),
-        Output("votes", "int", "How many out-of-bag trees voted"),
-    )
-    counted: ClassVar[tuple[str, ...]] = ("given_label", "is_label_issue")
-
-    voter: Voter
-    decision: Decision
-    guard: Guard | None
-
-    def score(self, batch: Batch) -> dict[str, np.ndarray]:
-        votes = self.voter.votes(batch)
-        flagged = ~np.isnan(votes.confidence) & (True if self.guard is None else self.guard.allows(votes))
-        # Only the rows that may be flagged reach the decision, which can be the slow part.
-        flagged[flagged] = self.decision.flags(votes.take(flagged))
-        suggested = np.where(flagged, votes.of_others.argmax(axis=1), votes.winner)
-        return {
-            "given_label": batch.labels,
-            "suggested_label": np.where(votes.trees > 0, suggested, -1).astype(np.int32),
-            "label_confidence": votes.confidence,
-            "is_label_issue": flagged,
-            "votes": votes.trees,
-        }
-
-    def evaluate(self, sample: Batch) -> list[Metric]:
-        return self.metrics(self.voter.votes(sample))
-
-    def metrics(self, votes: Votes) -> list[Metric]:
-        voted = ~np.isnan(votes.confidence)
-        agreement = np.average(votes.margin[voted] <= 0, weights=votes.batch.weights[voted]) if voted.any() else np.nan
-        own: list[Metric] = getattr(self.decision, "metrics", list)()
-        return [Metric("vote_agreement", float(agreement)), *_mean_auc(votes, voted), *own]
-
-    def summarise(self, counts: Any) -> tuple[dict[str, int], list[Metric]]:
-        labelled = counts.dropna().assign(flagged=lambda rows: rows["count"] * rows.is_label_issue)
-        by_class = labelled.groupby("given_label")[["count", "flagged"]].sum()
-        rows, flagged = map(int, by_class.sum())
-        rates = [Metric(f"flag_rate:{name}", rate) for name, rate in (by_class.flagged / by_class["count"]).items()]
-        return {"labeled": rows, "flagged": flagged}, [Metric("flag_rate", flagged / max(rows, 1)), *rates]
-
-    def tables(self) -> dict[str, Any]:
-        return getattr(self.decision, "tables", dict)()
+def _class_names(given: Any) -> Any:
+    """One class or a list of them, as text. YAML reads a class such as 1 or true as a number or a boolean."""
+    names = given if isinstance(given, list | tuple | set) else [given]
+    return sorted(str(name).removesuffix(".0") if isinstance(name, float) else str(name) for name in names)
 
 
 class NoiseFilter(Method):
     task: ClassVar[Task] = "noise"
     model_type: ClassVar[type[Model]] = NoiseModel
+    limits_its_flags: ClassVar[bool] = False  # by an estimate of the noise, so that large classes need less of a guard
 
     trees: int = Field(500, ge=10, le=10_000)
     """Trees in the forest that votes."""
@@ -100,6 +38,10 @@ class NoiseFilter(Method):
     """Most rows that one tree learns from."""
     guard: bool = True
     """Protect hard and rare classes from being flagged as noise."""
+    trusted_classes: Annotated[tuple[str, ...], BeforeValidator(_class_names)] = ()
+    """Classes whose labels are right. No row that is labelled with one is flagged."""
+    find_sources: bool = True
+    """Look for values of a category, such as one clerk, whose labels disagree with the other columns."""
 
     @abstractmethod
     def decide(self, source: Source, votes: Votes) -> Decision:
@@ -124,19 +66,45 @@ class NoiseFilter(Method):
     def check(self, source: Source) -> None:
         if (rows := len(source.sample())) < _FEWEST_ROWS:
             raise InputError(f"The table has {rows} labelled rows, and a filter needs at least {_FEWEST_ROWS}.")
+        self.trusted(source)
+
+    def trusted(self, source: Source) -> list[int]:
+        """The numbers of `trusted_classes`."""
+        numbers = {name.casefold(): at for at, name in enumerate(source.classes)}
+        numbers |= {name: at for at, name in enumerate(source.classes)}
+        for name in self.trusted_classes:
+            if name not in numbers and name.casefold() not in numbers:
+                raise InputError(f"trusted_classes: no row is labelled '{name}'. {did_you_mean(name, source.classes)}")
+        return [numbers[name if name in numbers else name.casefold()] for name in self.trusted_classes]
 
     def fit(self, source: Source) -> tuple[Model, list[Metric]]:
-        return self.fit_on(source, source.sample())
+        """Fit the voter, leave out any source of errors and fit again, learn the rule, and take in the answers."""
+        sample = source.sample()
+        voter, votes = self.fit_voter(source, sample)
+        sources = find_sources(source, voter, votes) if self.find_sources else []
+        for each in sources[:_SOURCES_WARNED_OF]:
+            source.warn(each.warning())
+        if (is_suspect := rates_of(sources, sample.features) > 0).any():
+            voter, votes = self.fit_voter(source, sample.take(~is_suspect))
+        model = replace(self._model(source, voter, votes), sources=sources).informed(source)
+        return model, model.evaluate(sample) if is_suspect.any() else model.metrics(votes)
 
     def fit_on(self, source: Source, sample: Batch) -> tuple[NoiseModel, list[Metric]]:
+        """The filter alone, with no sources or answers, on other rows than the source's sample."""
         return self.model_from(source, *self.fit_voter(source, sample))
 
     def model_from(self, source: Source, voter: Voter, votes: Votes) -> tuple[NoiseModel, list[Metric]]:
-        guard = Guard.fit(votes) if self.guard else None
-        if guard is not None and not guard.judged.all():
+        model = self._model(source, voter, votes)
+        return model, model.metrics(votes)
+
+    def _model(self, source: Source, voter: Voter, votes: Votes) -> NoiseModel:
+        trusted = self.trusted(source)
+        guard = Guard.fit(votes, self.limits_its_flags) if self.guard else None
+        spared = [] if guard is None else np.flatnonzero(~guard.judged)
+        if len(spared := np.setdiff1d(np.intersect1d(spared, votes.batch.labels), trusted)):
             source.warn(
-                f"No row labelled {listing(np.array(source.classes)[~guard.judged])} is flagged: the forest can "
+                f"No row labelled {listing(np.array(source.classes)[spared])} is flagged: the forest can "
                 "barely recognise such rows, so it cannot tell wrong labels from hard cases."
             )
-        model = NoiseModel(voter, self.decide(source, votes), guard)
-        return model, model.metrics(votes)
+        errors = RandomErrors(overall_rate(votes, noise_rates(votes, trusted)))
+        return NoiseModel(voter, self.decide(source, votes), guard, errors, trusted)

@@ -12,7 +12,8 @@ from pu_spark.learners.base import LearnerData, Preprocessor
 from pu_spark.learners.by_fold import ByFold
 from pu_spark.learners.naive_bayes import naive_bayes
 from pu_spark.learners.neighbours import Neighbours
-from pu_spark.methods.noise.base import Decision, NoiseFilter
+from pu_spark.methods.noise.base import NoiseFilter
+from pu_spark.methods.noise.model import Decision
 from pu_spark.methods.noise.votes import Votes, natural_rates
 
 COMMITTEE_ROWS = 10_000  # every row that 3-NN judges is compared with all of these

@@ -9,7 +9,8 @@ from pydantic import Field
 from pu_spark.core.contracts import Metric, Source
 from pu_spark.core.storable import storable
 from pu_spark.forest.trees import TreeSettings
-from pu_spark.methods.noise.base import Decision, NoiseFilter
+from pu_spark.methods.noise.base import NoiseFilter
+from pu_spark.methods.noise.model import Decision
 from pu_spark.methods.noise.thresholds import drawn_thresholds
 from pu_spark.methods.noise.votes import BOOTSTRAP_SHARE, ForestVoter, Votes
 

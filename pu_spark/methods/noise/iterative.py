@@ -14,8 +14,9 @@ from pu_spark.learners.by_fold import ByFold
 from pu_spark.learners.linear import logistic
 from pu_spark.learners.neighbours import Neighbours
 from pu_spark.learners.trees import tree
-from pu_spark.methods.noise.base import Decision, NoiseFilter
+from pu_spark.methods.noise.base import NoiseFilter
 from pu_spark.methods.noise.committee import COMMITTEE_ROWS, Judge, committee_data, outvoted
+from pu_spark.methods.noise.model import Decision
 from pu_spark.methods.noise.votes import Votes
 
 _QUIET_SHARE = 0.01

@@ -13,8 +13,10 @@ from pu_spark.forest.trees import TreeSettings
 from pu_spark.learners.base import Classifier, LearnerData, Preprocessor
 from pu_spark.learners.by_fold import ByFold
 from pu_spark.learners.linear import logistic
-from pu_spark.methods.noise.base import Decision, NoiseFilter
+from pu_spark.methods.noise.base import NoiseFilter
 from pu_spark.methods.noise.committee import committee_data
+from pu_spark.methods.noise.model import Decision
+from pu_spark.methods.noise.rates import SUREST, lowest_of_top, noise_rates, overall_rate
 from pu_spark.methods.noise.votes import ForestVoter, Voter, Votes
 
 
@@ -51,8 +53,9 @@ class LabelNoise(NoiseFilter):
     """Recommended. Estimates each class's noise rate where the forest is surest, and flags that share of it."""
 
     name: ClassVar[str] = "label_noise"
+    limits_its_flags: ClassVar[bool] = True
 
-    surest: float = Field(0.25, gt=0, le=1)
+    surest: float = Field(SUREST, gt=0, le=1)
     """Share of each predicted class, surest first, whose disagreeing labels estimate its noise rate."""
 
     def fit_voter(self, source: Source, sample: Batch) -> tuple[Voter, Votes]:
@@ -62,25 +65,25 @@ class LabelNoise(NoiseFilter):
         voter, votes = self.fit_forest(source, sample, smooth)
         data = committee_data(sample)
         seed = source.seed  # a task must not hold the source
-        (linear,) = source.map(lambda _: ByFold.fit(logistic, data, classes, seed), 1)
+        (linear,) = source.map(lambda _: ByFold.fit(_logistic, data, classes, seed), 1)
         probabilities = softmax(linear.margins(LearnerData(data.preprocessor, votes.batch)), axis=1)
         blend = BlendedVoter(voter, data.preprocessor, linear, _least_squares_weight(votes, probabilities))
         return blend, blend.mixed(votes, probabilities)
 
     def decide(self, source: Source, votes: Votes) -> Decision:
+        trusted = self.trusted(source)
+        rates = noise_rates(votes, trusted, self.surest)
+        margins = np.where(np.isin(votes.batch.labels, trusted), -1, votes.margin)
         least_margin = np.full(len(source.classes), np.inf)
-        wrong_rows = 0.0
-        for label in np.unique(votes.winner):
+        for label in np.flatnonzero(rates):
             rows = votes.winner == label
-            share = votes.shares[rows, label]
-            margin = votes.margin[rows]
-            weights = votes.batch.weights[rows]
-            surest = share >= _top(share, weights, self.surest)
-            noise_rate = np.average(margin[surest] > 0, weights=weights[surest])
-            if noise_rate > 0:
-                least_margin[label] = max(_top(margin, weights, noise_rate), 1e-9)
-            wrong_rows += noise_rate * weights.sum()
-        return WidestMargins(least_margin, float(wrong_rows / votes.batch.weights.sum()))
+            least_margin[label] = max(lowest_of_top(margins[rows], votes.batch.weights[rows], rates[label]), 1e-9)
+        return WidestMargins(least_margin, overall_rate(votes, rates))
+
+
+def _logistic(data: LearnerData, weights: np.ndarray, seed: int) -> Classifier:
+    """Logistic regression, penalised less when there is text: a row's words together have a length of only one."""
+    return logistic(data, weights * (10 if data.batch.features.words else 1), seed)
 
 
 def _least_squares_weight(votes: Votes, probabilities: np.ndarray) -> float:
@@ -89,8 +92,3 @@ def _least_squares_weight(votes: Votes, probabilities: np.ndarray) -> float:
     error = np.eye(shift.shape[1])[votes.batch.labels] - votes.shares
     along, length = (votes.batch.weights @ (shift * side).sum(axis=1) for side in (error, shift))
     return float(np.clip(along / max(length, 1e-12), 0, 1))
-
-
-def _top(values: np.ndarray, weights: np.ndarray, share: float) -> float:
-    """The lowest of the values that make up this top share."""
-    return -np.quantile(-values, share, weights=weights, method="inverted_cdf")

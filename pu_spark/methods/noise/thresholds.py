@@ -9,7 +9,8 @@ from pu_spark.core.contracts import Source
 from pu_spark.core.draws import uniform
 from pu_spark.core.errors import InputError
 from pu_spark.core.storable import storable
-from pu_spark.methods.noise.base import Decision, NoiseFilter
+from pu_spark.methods.noise.base import NoiseFilter
+from pu_spark.methods.noise.model import Decision
 from pu_spark.methods.noise.votes import Votes
 
 ROUNDS = 11
