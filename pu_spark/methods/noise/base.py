@@ -100,8 +100,8 @@ class NoiseFilter(Method):
     def _model(self, source: Source, voter: Voter, votes: Votes) -> NoiseModel:
         trusted = self.trusted(source)
         guard = Guard.fit(votes, self.limits_its_flags) if self.guard else None
-        spared = [] if guard is None else np.flatnonzero(~guard.judged)
-        if len(spared := np.setdiff1d(np.intersect1d(spared, votes.batch.labels), trusted)):
+        doubted_classes = np.setdiff1d(votes.batch.labels, trusted)
+        if guard is not None and len(spared := doubted_classes[~guard.judged[doubted_classes]]):
             source.warn(
                 f"No row labelled {listing(np.array(source.classes)[spared])} is flagged: the forest can "
                 "barely recognise such rows, so it cannot tell wrong labels from hard cases."

@@ -144,8 +144,8 @@ class NoiseModel(Model):
         found = source.answers()
         if found is None:
             return replace(self, answers=None, corrector=None)
-        order = np.argsort(found[0].keys)
-        answered, right = found[0].take(order), found[1][order]
+        order = np.argsort(found.rows.keys)
+        answered, right = found.rows.take(order), found.right[order]
         answers = Answers(answered.keys, right)
         teaching = np.flatnonzero(answered.labels >= 0)[:_MOST_TEACHING_ANSWERS]
         if len(teaching) < FEWEST_ANSWERS:

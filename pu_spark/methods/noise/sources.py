@@ -115,7 +115,7 @@ def find_sources(source: Source, voter: Voter, votes: Votes) -> list[ErrorSource
             screened.append((min(suspect.p_value for suspect in suspects), family))
     screened.sort(key=lambda each: each[0])
 
-    found = []
+    found: list[ErrorSource] = []
     for _, family in screened[:_MOST_COLUMNS]:
         rows = _some_of_each_value(sample, family[0], _SCREENED_ROWS)
         settings = [TreeSettings(len(source.classes), min_leaf=3)] * _BLIND_TREES
