@@ -10,7 +10,7 @@ from pu_spark.core.batch import Batch, Features, Layout
 from pu_spark.core.contracts import Model
 from pu_spark.core.storable import storable
 from pu_spark.features.encoder import Encoder
-from pu_spark.methods.noise.base import NoiseModel
+from pu_spark.methods.noise.model import NoiseModel
 from pu_spark.review.reasons import Reasons, Subject, Swapper
 from pu_spark.review.wording import Shown, Wording
 
@@ -46,7 +46,7 @@ class Explainer:
         if not isinstance(model, NoiseModel):
             swapper = Swapper(lambda batch: model.score(batch)["score"], self.columns, typical)
             return swapper.reasons(rows, subjects, self.least)
-        swapper = Swapper(lambda batch: -model.score(batch)["label_confidence"], self.columns, typical)
+        swapper = Swapper(model.evidence_against, self.columns, typical.take(np.maximum(rows.labels, 0)))
         found = swapper.reasons(rows, subjects, self.least)
         return [own if label >= 0 else [] for own, label in zip(found, rows.labels, strict=True)]
 
