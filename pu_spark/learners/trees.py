@@ -29,7 +29,7 @@ class ForestClassifier:
         return two_classes(np.log((sums + self.share) / (trees - sums + 1 - self.share)))
 
 
-def forest(data: LearnerData, weights: np.ndarray, seed: int) -> ForestClassifier:
+def forest(data: LearnerData, weights: np.ndarray, seed: int, trees: int = _TREES) -> ForestClassifier:
     """Fit a two-class forest. A row's total weight sets how many bags hold it, and its two weights draw its class."""
     totals = weights.sum(axis=1)
     membership = Membership.of(data.batch.groups, _BAG_RATE * totals / totals.max())
@@ -40,7 +40,7 @@ def forest(data: LearnerData, weights: np.ndarray, seed: int) -> ForestClassifie
         return TrainingSet(data.binned, uniform(data.batch.keys, "class", draw) < positive_share, membership)
 
     # With hard labels every draw is the same, so the trees share one.
-    bags = [Bag(_TREE_SETTINGS[tree % 2], tree if is_soft else 0) for tree in range(_TREES)]
+    bags = [Bag(_TREE_SETTINGS[tree % 2], tree if is_soft else 0) for tree in range(trees)]
     share = float(np.clip(weights[:, 1].sum() / totals.sum(), 1e-6, 1 - 1e-6))
     return ForestClassifier(forest_of(grow_bags(bags, drawn_labels, seed)), share, _BAG_RATE)
 
