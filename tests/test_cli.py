@@ -9,7 +9,8 @@ import pytest
 
 from pu_spark.cli import main
 from pu_spark.data.config import load_config
-from pu_spark.engines.spark.session import _why_no_jvm, delta_package
+from pu_spark.engines.spark.session import _why_no_jvm
+from pu_spark.engines.spark.versions import delta_package
 from pu_spark.methods import METHODS
 
 ROOT = Path(__file__).parent.parent

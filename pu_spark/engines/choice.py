@@ -1,6 +1,8 @@
 """Chooses and starts the engine for a frame, a job or an output."""
 
+import glob
 import os
+import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -18,7 +20,7 @@ if TYPE_CHECKING:
     from pu_spark.store.delta_store import DeltaStore
 
 _UNDER_SPARK = ("PYSPARK_GATEWAY_PORT", "SPARK_REMOTE", "DATABRICKS_RUNTIME_VERSION")
-_SPARK_SETUPS = ("SPARK_CONF_DIR", "SPARK_HOME", "HADOOP_CONF_DIR")
+_SPARK_SETUPS = ("SPARK_CONF_DIR", "SPARK_HOME", "HADOOP_CONF_DIR", "YARN_CONF_DIR")
 
 
 def is_spark_frame(frame: Any) -> bool:
@@ -76,6 +78,8 @@ def reason_for_spark(inputs: Mapping[str, int], output: str) -> str | None:
     `inputs` gives, for each location, the bytes that context adds to a row.
     """
     from pu_spark.engines.local.capacity import reason_against
+    from pu_spark.store.direct_store import DirectStore
+    from pu_spark.store.outputs import TABLES
 
     if any(name in os.environ for name in _UNDER_SPARK) or _has_session():
         return "a Spark session is at hand"
@@ -83,6 +87,11 @@ def reason_for_spark(inputs: Mapping[str, int], output: str) -> str | None:
         return "the output may not be a local folder"
     if any(not is_local_path(location) for location in inputs):
         return "an input is not a local path"
+    if obstacle := DirectStore(output).obstacle(TABLES, to_write=True):
+        return obstacle
+    for parent, folder in (os.path.split(str(locations.local_path(location))) for location in inputs):
+        if obstacle := DirectStore(parent).obstacle([folder], to_write=False):
+            return obstacle
     return reason_against({str(locations.local_path(location)): added for location, added in inputs.items()})
 
 
@@ -94,28 +103,65 @@ def _has_session() -> bool:
     return running_session() is not None
 
 
+def _may_have_catalog() -> bool:
+    """Whether Spark has been set up here. If not, its catalog is empty."""
+    return _pyspark_settings().exists() or any(map(os.environ.get, (*_SPARK_SETUPS, *_UNDER_SPARK))) or _has_session()
+
+
+def _pyspark_settings() -> Path:
+    package = find_spec("pyspark")
+    return Path(str(package and package.origin)).with_name("conf")
+
+
+def _may_be_on_cluster(location: str) -> bool:
+    """Whether a path with no scheme may mean one on Hadoop's default file system. Only Spark can say for sure."""
+    if locations.is_uri(location):
+        return False
+    if any(name in os.environ for name in _UNDER_SPARK):
+        return True
+    folders = [Path(os.environ[name]) for name in _SPARK_SETUPS if name in os.environ]
+    folders += [_pyspark_settings(), *(folder / "conf" for folder in folders)]
+    files = [folder / name for folder in folders for name in ("core-site.xml", "spark-defaults.conf", "spark-env.sh")]
+    texts = [file.read_text(errors="replace") for file in files if os.access(file, os.R_OK)]
+    return any(re.search(r"(?m)^[^#\n]*(fs\.default|HADOOP_CONF_DIR=)", text) for text in texts)
+
+
 def is_local_path(location: str) -> bool:
-    return locations.local_path(location) is not None and not locations.could_be_catalog_name(location)
+    """Whether an input is surely on this machine's disk, if it is anywhere."""
+    if (path := locations.local_path(location)) is None:
+        return False
+    if locations.could_be_catalog_name(location):
+        return os.path.exists(path) and not _may_have_catalog()
+    return not _may_be_on_cluster(location) or bool(glob.glob(path)) or os.path.exists(path)
 
 
 def is_local_folder(output: str) -> bool:
-    """Whether an output is surely a folder here. A bare word can name a schema only if Spark has been set up."""
-    if not locations.could_be_catalog_name(output):
-        return locations.local_path(output) is not None
-    package = find_spec("pyspark")
-    has_settings = package is not None and Path(str(package.origin)).with_name("conf").exists()
-    is_set_up = has_settings or any(name in os.environ for name in (*_SPARK_SETUPS, *_UNDER_SPARK)) or _has_session()
-    return output.isidentifier() and not is_set_up
+    """Whether an output is surely not in a catalog or on another file system."""
+    if locations.could_be_catalog_name(output):
+        return not locations.must_be_catalog_name(output) and not _may_have_catalog()
+    return locations.local_path(output) is not None
+
+
+def _is_here(output: str, spark_settings: Mapping[str, str]) -> bool:
+    """Whether a run has written, or would have written, this output on this machine's disk."""
+    if "SPARK_REMOTE" in os.environ or locations.must_be_catalog_name(output):
+        return False
+    if locations.holds_runs(output):  # a run refuses any other meaning of such a name
+        return True
+    return is_local_folder(output) and not _may_be_on_cluster(output) and not spark_settings
 
 
 @contextmanager
 def opened_store(output: str, spark_settings: Mapping[str, str], to_write: bool = False) -> Iterator["DeltaStore"]:
-    """An output's tables. Spark starts only for a catalog, or to write where it writes beside us."""
+    """An output's tables. Spark starts only where it alone can find, read or write them."""
     from pu_spark.store.direct_store import SCHEMES, DirectStore
+    from pu_spark.store.outputs import TABLES
 
-    is_folder = is_local_path(output) or (is_local_folder(output) and not spark_settings)
-    if is_folder or (output.startswith(SCHEMES) and not to_write):
-        yield DirectStore(output, spark_settings)
-        return
+    is_read_from_cloud = output.startswith(SCHEMES) and not to_write and "SPARK_REMOTE" not in os.environ
+    if is_read_from_cloud or _is_here(output, spark_settings):
+        store = DirectStore(output, spark_settings)
+        if not store.obstacle(TABLES, to_write):
+            yield store
+            return
     with started("spark", spark_settings) as engine:
         yield engine.delta_store(output)

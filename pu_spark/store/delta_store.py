@@ -21,7 +21,7 @@ class View(NamedTuple):
 
 class DeltaStore(ABC):
     location: str
-    folder: str | None = None  # the location, where this process writes it straight to its own disk
+    folder: str | None = None  # the location, where that is on this process's own disk
 
     @abstractmethod
     def address(self, table: str) -> str:

@@ -2,22 +2,39 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 from deltalake import DeltaTable, write_deltalake
-from deltalake.exceptions import TableNotFoundError
+from deltalake.exceptions import DeltaError, TableNotFoundError
 
-from pu_spark.core.errors import InputError
+from pu_spark.core.errors import InputError, listing
+from pu_spark.core.secrets import first_line
 from pu_spark.data import locations
 from pu_spark.store.delta_store import DeltaStore, View
 from pu_spark.store.schemas import UNPARTITIONED, WIDENED, table_properties
-from pu_spark.store.whole_files import mirrored
+from pu_spark.store.whole_files import has_hard_links, mirrored
 
 SCHEMES = ("s3:", "s3a:", "gs:", "abfs:", "abfss:")
+# The table features that deltalake both reads and writes. It reads any other that asks nothing of readers.
+_KNOWN_FEATURES = {
+    "appendOnly",
+    "changeDataFeed",
+    "checkConstraints",
+    "columnMapping",
+    "deletionVectors",
+    "domainMetadata",
+    "generatedColumns",
+    "inCommitTimestamp",
+    "invariants",
+    "timestampNtz",
+    "v2Checkpoint",
+    "vacuumProtocolCheck",
+    "variantType",
+}
 _S3_OPTIONS = {
     "endpoint": "aws_endpoint_url",
     "endpoint.region": "aws_region",
@@ -34,10 +51,6 @@ def _storage_options(spark_settings: Mapping[str, str]) -> dict[str, str]:
         options["aws_endpoint_url"] = endpoint if "://" in endpoint else f"https://{endpoint}"
         options["aws_allow_http"] = str(endpoint.startswith("http:")).lower()
     return options
-
-
-def _maps_columns(table: DeltaTable) -> bool:
-    return "delta.columnMapping.mode" in table.metadata().configuration
 
 
 def _described_as(rows: pa.Table, stored: pa.Schema) -> pa.Table:
@@ -81,6 +94,20 @@ class DirectStore(DeltaStore):
         if (found := self._open(table, version)) is None:
             raise InputError(f"There is no table at {self.address(table)} yet.")
         return found
+
+    def obstacle(self, tables: Iterable[str], to_write: bool) -> str | None:
+        """Why one of these tables takes Spark to read, or to write. None if none does."""
+        for table in tables:
+            try:
+                found = self._open(table)
+            except DeltaError as error:
+                return f"deltalake cannot open {self.address(table)}: {first_line(error)}"
+            if found is not None:
+                protocol = found.protocol()
+                features = protocol.writer_features if to_write else protocol.reader_features
+                if unknown := sorted(set(features or []) - _KNOWN_FEATURES):
+                    return f"{self.address(table)} uses Delta's {listing(unknown)}"
+        return None
 
     def version(self, table: str) -> int | None:
         return None if (found := self._open(table)) is None else found.version()
@@ -136,8 +163,8 @@ class DirectStore(DeltaStore):
 
     @contextmanager
     def _writable(self, table: str) -> Iterator[str]:
-        """The URI to change a table at. deltalake reads a path with brackets or a bar, but crashes on writing it."""
-        if self.folder and re.search(r"[][|]", os.path.realpath(self.folder)):
+        """The URI to change a table at. deltalake commits by a hard link, and crashes on brackets or a bar."""
+        if self.folder and (re.search(r"[][|]", os.path.realpath(self.folder)) or not has_hard_links(self.folder)):
             with mirrored(Path(self.address(table))) as mirror:
                 yield mirror.as_uri()
         else:
@@ -158,11 +185,11 @@ class DirectStore(DeltaStore):
             raise InputError(f"The query failed: {error}") from None
 
     def _rows(self, view: View) -> Any:
-        """DuckDB skips the parts of a dataset that a query does not need, but a dataset cannot map columns."""
+        """DuckDB skips the parts of a dataset that a query does not need, but a dataset knows only plain tables."""
         from pyarrow import fs
 
         table = self._existing(view.table, view.version)
-        if _maps_columns(table):
+        if table.protocol().min_reader_version > 1:
             return _Scan(table, view.where)
         files = fs.SubTreeFileSystem(self.address(view.table), fs.LocalFileSystem()) if self.folder else None
         return table.to_pyarrow_dataset(filesystem=files)

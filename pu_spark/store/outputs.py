@@ -13,6 +13,7 @@ import pyarrow as pa
 from pu_spark.core.errors import InputError, did_you_mean
 from pu_spark.core.journal import log
 from pu_spark.data.ids import as_tuples
+from pu_spark.data.locations import nearest_existing
 from pu_spark.store.delta_store import DeltaStore, View
 from pu_spark.store.schemas import AUDIT_METRICS, PROFILE_FORMAT, RESULTS, TABLE_FORMAT, id_fields
 
@@ -71,10 +72,9 @@ class Outputs:
         self.folder = store.folder
 
     def check_writable(self) -> None:
-        if not (folder := self.folder):
+        if not self.folder:
             return
-        while not os.path.exists(folder):
-            folder = os.path.dirname(folder)
+        folder = nearest_existing(self.folder)
         if not (os.path.isdir(folder) and os.access(folder, os.W_OK)):
             raise InputError(f"The output {self.location} cannot be written: {folder} is not a writable folder.")
 
@@ -87,7 +87,7 @@ class Outputs:
         import fcntl
 
         os.makedirs(self.folder, exist_ok=True)
-        with open(os.path.join(self.folder, ".lock"), "a") as file:
+        with open(os.path.join(self.folder, ".lock"), "w") as file:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:

@@ -20,6 +20,18 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+def has_hard_links(folder: str) -> bool:
+    """Mounts of object stores and file shares often have none. The folder is made if need be."""
+    os.makedirs(folder, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".pu-spark-", dir=folder) as scratch:
+        Path(scratch, "file").touch()
+        try:
+            os.link(Path(scratch, "file"), Path(scratch, "link"))
+        except OSError:
+            return False
+    return True
+
+
 @contextmanager
 def mirrored(folder: Path) -> Iterator[Path]:
     """Gives a Delta table's folder under a plain path. What the block does there is then done to the table."""

@@ -12,7 +12,7 @@ import yaml
 from pyspark.sql import SparkSession
 
 import pu_spark as pu
-from pu_spark.engines.spark.session import delta_package
+from pu_spark.engines.spark.versions import delta_package, to_arrow
 
 DELTA = {
     "spark.jars.packages": delta_package(),
@@ -25,7 +25,7 @@ SET_BY_DELTA = ("spark.databricks.delta.lastCommitVersionInSession", "spark.sql.
 
 
 def settings(spark):
-    return {key: value for key, value in spark.conf.getAll.items() if not key.startswith(SET_BY_DELTA)}
+    return {key: value for key, value in spark.sql("SET").collect() if not key.startswith(SET_BY_DELTA)}
 
 
 def main(address, config):
@@ -37,7 +37,7 @@ def main(address, config):
     before = settings(spark)
 
     model = pu.fit(frame, **{key: keys[key] for key in keys.keys() - {"input", "output", "spark"}})
-    model.score(frame).toArrow().to_pandas().to_parquet(config.with_name("scored.parquet"))
+    to_arrow(model.score(frame)).to_pandas().to_parquet(config.with_name("scored.parquet"))
     # A session is active only in the thread that made it.
     with ThreadPoolExecutor(1) as thread:
         thread.submit(pu.run, config, "2027-01-01").result()

@@ -12,6 +12,8 @@ from pyspark.ml.linalg import Vectors
 from pyspark.sql import functions as F
 
 import pu_spark as pu
+from pu_spark.engines.spark.columns import frame_of
+from pu_spark.engines.spark.versions import to_arrow
 from pu_spark.methods import METHODS
 from tests.tables import blobs, quick, raw_table, source
 
@@ -20,11 +22,11 @@ KEYS = {"id": "id", "label": "s", "text": "note", "sample_rows": 800}
 
 
 def on_spark(spark, frame):
-    return spark.createDataFrame(pa.Table.from_pandas(frame, preserve_index=False))
+    return frame_of(spark, pa.Table.from_pandas(frame, preserve_index=False))
 
 
 def assert_same(spark_result, pandas_result):
-    found = spark_result.toArrow().to_pandas().sort_values("id", ignore_index=True)
+    found = to_arrow(spark_result).to_pandas().sort_values("id", ignore_index=True)
     assert found.id.tolist() == pandas_result.id.tolist()
     pd.testing.assert_frame_equal(found, pandas_result, rtol=0, atol=1e-9)
 

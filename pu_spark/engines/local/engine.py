@@ -3,7 +3,7 @@
 import datetime
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -22,6 +22,7 @@ from pu_spark.data.text import TextColumns, TextOptions, has_text_ending, read_t
 from pu_spark.engines.interface import Engine, Input, Table, Warn
 from pu_spark.engines.local.table import LocalTable
 from pu_spark.store.delta_store import DeltaStore, View
+from pu_spark.store.outputs import TABLES
 
 
 class LocalEngine(Engine):
@@ -34,7 +35,7 @@ class LocalEngine(Engine):
         name = without_secrets(location)
         if is_delta(path):
             parent, folder = os.path.split(path)
-            store = self.delta_store(parent)
+            store = _direct_store(parent, [folder], to_write=False)
             version = store.version(folder)
             rows = store.read(View(folder, version=version), most=most_rows)
             if rows is None:
@@ -57,9 +58,9 @@ class LocalEngine(Engine):
         raise InputError("`where` is Spark SQL. Filter a pandas frame before you pass it.")
 
     def delta_store(self, location: str) -> DeltaStore:
-        from pu_spark.store.direct_store import DirectStore
-
-        return DirectStore(_local_path(location))
+        if locations.must_be_catalog_name(location):
+            raise InputError(f"'{location}' is a catalog name, which takes Spark. Write ./{location} for a folder.")
+        return _direct_store(_local_path(location), TABLES, to_write=True)
 
     def write(
         self, table: Table, schema: pa.Schema, constants: Mapping[str, Any], location: str, name: str, replacing: str
@@ -69,7 +70,17 @@ class LocalEngine(Engine):
             pa.repeat(constants[field.name], len(rows)) if field.name in constants else rows[field.name]
             for field in schema
         ]
-        return self.delta_store(location).write(name, pa.table(columns, schema.names).cast(schema), replacing)
+        store = _direct_store(_local_path(location), [name], to_write=True)
+        return store.write(name, pa.table(columns, schema.names).cast(schema), replacing)
+
+
+def _direct_store(folder: str, tables: Iterable[str], to_write: bool) -> DeltaStore:
+    from pu_spark.store.direct_store import DirectStore
+
+    store = DirectStore(folder)
+    if obstacle := store.obstacle(tables, to_write):
+        raise InputError(f"This takes Spark, because {obstacle}. Set `engine` to auto or spark.")
+    return store
 
 
 def _local_path(location: str) -> str:

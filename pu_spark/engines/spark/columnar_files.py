@@ -66,7 +66,7 @@ def _folders(part: Part) -> _Folders:
 def _read_alike(spark: SparkSession, fields: list[Field], parts: list[Part]) -> DataFrame:
     first = parts[0]
     folders = _folders(first)
-    paths = [spark_path(part.file.path) for part in parts]
+    paths = [spark_path(spark, part.file.path) for part in parts]
     stored = (
         spark.read.options(**EXACT_PATHS).orc(paths[0]).schema
         if first.footer.format == "orc"
@@ -75,7 +75,7 @@ def _read_alike(spark: SparkSession, fields: list[Field], parts: list[Part]) -> 
     stored = T.StructType([field for field in stored if field.name not in folders.found_by_spark])
     # Given as text, a folder's value keeps its spelling.
     schema = T.StructType([*stored, *(T.StructField(name, T.StringType()) for name in folders.found_by_spark)])
-    options = {"basePath": spark_path(folders.base)} if folders.base else {"recursiveFileLookup": "true"}
+    options = {"basePath": spark_path(spark, folders.base)} if folders.base else {"recursiveFileLookup": "true"}
     frame = spark.read.format(first.footer.format).schema(schema).options(**EXACT_PATHS, **options).load(paths)
     read_types = {field.name: field.dataType for field in stored}
     return frame.select([_column(field, parts, read_types).alias(f"c{at}") for at, field in enumerate(fields)])

@@ -13,6 +13,7 @@ from pyspark.sql.pandas.types import from_arrow_type, to_arrow_type
 
 from pu_spark.data.ids import EXACT_BELOW
 from pu_spark.data.schema import standard_type, unusable_type
+from pu_spark.engines.spark.versions import from_arrow
 from pu_spark.features.columns import TAG_SEPARATOR, Kind
 
 
@@ -53,7 +54,7 @@ def frame_of(spark: SparkSession, rows: pa.Table) -> DataFrame:
     """A small Arrow table on Spark. Fields keep their comments."""
     fields = [T.StructField(field.name, spark_type(field.type), metadata=comment_of(field)) for field in rows.schema]
     plain = rows.cast(pa.schema([(field.name, standard_type(field.type)) for field in rows.schema]))
-    return spark.createDataFrame(plain, T.StructType(fields))
+    return from_arrow(spark, plain, T.StructType(fields))
 
 
 def comment_of(field: pa.Field) -> dict[str, Any]:

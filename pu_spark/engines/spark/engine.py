@@ -15,9 +15,10 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from pu_spark.core.errors import InputError
+from pu_spark.core.journal import log
 from pu_spark.core.secrets import first_line, without_secrets
 from pu_spark.data import locations
-from pu_spark.data.files.listing import DataFile, check_unchanged, table_files
+from pu_spark.data.files.listing import DataFile, check_unchanged, local_files, table_files
 from pu_spark.data.files.merging import merge
 from pu_spark.data.text import TextColumns, TextOptions, has_text_ending
 from pu_spark.engines.interface import Engine, Input, Table, Warn
@@ -26,11 +27,12 @@ from pu_spark.engines.spark.columnar_files import read_parts
 from pu_spark.engines.spark.columns import cast_to, comment_of, quoted
 from pu_spark.engines.spark.delta_store import SparkStore
 from pu_spark.engines.spark.file_systems import list_files, read_footers
-from pu_spark.engines.spark.paths import delta_at, newest_version, spark_path
-from pu_spark.engines.spark.session import is_connect
+from pu_spark.engines.spark.paths import delta_at, newest_version, path_here, qualified, spark_path, sql_name
+from pu_spark.engines.spark.places import check_file_shared, check_folder_shared, is_catalog_table
 from pu_spark.engines.spark.table import SparkTable
 from pu_spark.engines.spark.text_files import read_text_files
 from pu_spark.store.delta_store import DeltaStore
+from pu_spark.store.outputs import TABLES
 
 _RUN_DATE_COLUMN = "__run_date"
 _QUOTED_OR_PARAMETER = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`[^`]*`)|:run_date\b""")
@@ -54,40 +56,56 @@ class SparkEngine(Engine):
     def _open(
         self, location: str, options: TextOptions, columns: TextColumns, warn: Warn, most_rows: int | None
     ) -> Input:
-        if locations.could_be_catalog_name(location):
+        if is_catalog_table(self.spark, location):
             return self._catalog_table(location)
         shown = without_secrets(location)
-        name = without_secrets(locations.absolute(location))
-        if self._is_delta(location):
-            version = newest_version(self.spark, f"delta.{quoted(spark_path(location))}")
-            frame = self.spark.read.format("delta").option("versionAsOf", version).load(spark_path(location))
+        path = self._input_path(location)
+        name = without_secrets(locations.absolute(path))
+        if self._is_delta(path):
+            if here := path_here(self.spark, path):
+                check_file_shared(self.spark, f"{here}/_delta_log", shown)
+            uri = spark_path(self.spark, path)
+            version = newest_version(self.spark, f"delta.{quoted(uri)}")
+            frame = self.spark.read.format("delta").option("versionAsOf", version).load(uri)
             return Input(_table_of(frame, shown), name, version)
-        files = table_files(list_files(self.spark, location), name)
+        found = list_files(self.spark, path)
+        if not found and locations.could_be_catalog_name(location):
+            raise InputError(f"'{location}' is neither a table in the catalog nor a path: there is nothing at {name}.")
+        if not found and path != location:
+            raise InputError(
+                f"There is nothing at {name}, which is what '{shown}' means on this cluster. "
+                f"For this machine's disk, write file:{locations.absolute(shown)}."
+            )
+        files = table_files(found, name)
         if has_text_ending(files[0].path):
-            frame = read_text_files(self.spark, location, files, options, columns, warn, most_rows)
+            frame = read_text_files(self.spark, path, files, options, columns, warn, most_rows)
             return Input(SparkTable.of(frame, shown), name, is_text=True)
+        if here := path_here(self.spark, files[0].path):
+            check_file_shared(self.spark, here, shown)
         table = read_parts(self.spark, *merge(files, read_footers(self.spark, files), columns, warn), shown)
-        return Input(
-            table, name, check_unchanged=lambda: check_unchanged(files, list_files(self.spark, location), name)
-        )
+        return Input(table, name, check_unchanged=lambda: check_unchanged(files, list_files(self.spark, path), name))
+
+    def _input_path(self, location: str) -> str:
+        """The driver parses text, so text that it holds, such as a list sent with `--files`, is read where it is."""
+        path = qualified(self.spark, location)
+        if path != location and has_text_ending(location) and local_files(locations.absolute(location)):
+            return location
+        return path
 
     def _is_delta(self, location: str) -> bool:
-        path = locations.local_path(location)
-        if path is not None and not is_connect(self.spark):  # asking Spark takes seconds
+        if path := path_here(self.spark, location):  # asking Spark takes seconds
             return is_delta(path)
         return not has_text_ending(location) and delta_at(self.spark, location) is not None
 
     def _catalog_table(self, name: str) -> Input:
         spark = self.spark
-        if not spark.catalog.tableExists(name):
-            raise InputError(f"'{name}' is neither a table in the catalog nor a path under the working directory.")
-        described = spark.sql(f"DESCRIBE EXTENDED {name}").collect()
+        table = sql_name(name)
+        described = spark.sql(f"DESCRIBE EXTENDED {table}").collect()
         if any(row[0] == "Provider" and row[1].casefold() == "delta" for row in described):
-            version = newest_version(spark, name)
-            return Input(
-                _table_of(spark.read.option("versionAsOf", version).table(name), name), name.casefold(), version
-            )
-        frame = spark.table(name)
+            version = newest_version(spark, table)
+            frame = spark.read.option("versionAsOf", version).table(table)
+            return Input(_table_of(frame, name), name.casefold(), version)
+        frame = spark.table(table)
         opened = Input(_table_of(frame, name), name.casefold())
         with suppress(PySparkException):  # a catalog may grant a table and not its files
             paths = [unquote(uri) for uri in frame.inputFiles()]
@@ -116,12 +134,17 @@ class SparkEngine(Engine):
             raise InputError(f"`where` is not a valid condition on the input: {first_line(error)}") from None
 
     def delta_store(self, location: str) -> DeltaStore:
-        """Small tables on this machine's disk skip Spark, where a commit takes seconds."""
+        """Small tables on this machine's disk skip Spark, where a commit takes seconds, unless they need it."""
         from pu_spark.store.direct_store import DirectStore
 
         store = SparkStore(self.spark, location)
-        is_here = locations.local_path(location) and not store.in_catalog and not is_connect(self.spark)
-        return DirectStore(location) if is_here else store
+        if not store.in_catalog and locations.could_be_catalog_name(location):
+            log.info("The catalog has no schema '%s', so the output is the folder %s", location, store.location)
+        if not store.folder:
+            return store
+        check_folder_shared(self.spark, store.folder)
+        direct = DirectStore(store.folder)
+        return store if direct.obstacle(TABLES, to_write=True) else direct
 
     def write(
         self, table: Table, schema: pa.Schema, constants: Mapping[str, Any], location: str, name: str, replacing: str

@@ -21,8 +21,8 @@ from pu_spark.data.files.footers import Footer, read_footer
 from pu_spark.data.files.listing import DataFile, fixed_steps, is_hidden, local_files
 from pu_spark.data.text import has_text_ending
 from pu_spark.engines.local.engine import local_footers
-from pu_spark.engines.spark.paths import EXACT_PATHS, spark_path, without_wildcards
-from pu_spark.engines.spark.session import is_connect
+from pu_spark.engines.spark.paths import EXACT_PATHS, has_condition, spark_path, without_wildcards
+from pu_spark.engines.spark.versions import is_connect
 
 _FOOTERS_AT_ONCE = 16
 _LONGEST_FOOTER = 2**25  # bytes
@@ -34,7 +34,7 @@ def list_files(spark: SparkSession, location: str) -> list[DataFile]:
         files = local_files(path)
         if not is_connect(spark) or any(has_text_ending(file.path) for file in files):
             return files
-    uri = spark_path(location)
+    uri = spark_path(spark, location)
     if files := _listed(spark, without_wildcards(uri), len(_steps(uri))):
         return files
     if "**" in uri:  # Hadoop takes it for `*`, and would miss the files at any other depth
@@ -48,7 +48,7 @@ def _listed(spark: SparkSession, pattern: str, depth: int) -> list[DataFile]:
     try:
         found = spark.read.format("binaryFile").option("recursiveFileLookup", True).load(pattern)
     except AnalysisException as error:
-        if error.getCondition() != "PATH_NOT_FOUND":
+        if not has_condition(error, "PATH_NOT_FOUND"):
             raise
         return []
     rows = found.select("path", "length", F.unix_millis("modificationTime")).collect()
@@ -80,6 +80,7 @@ class _HadoopFile(io.RawIOBase):
     def __init__(self, spark: Any, file: DataFile) -> None:
         path = spark._jvm.org.apache.hadoop.fs.Path(file.path)
         self._stream = path.getFileSystem(spark._jsparkSession.sessionState().newHadoopConf()).open(path)
+        self._read_bytes = spark._jvm.org.apache.commons.io.IOUtils.toByteArray
         self._size = file.size
         self._position = 0
 
@@ -91,8 +92,10 @@ class _HadoopFile(io.RawIOBase):
         return self._position
 
     def read(self, size: int = -1) -> bytes:
-        self._stream.seek(max(self._position, 0))
-        data = bytes(self._stream.readNBytes(self._size if size < 0 else size))
+        start = max(self._position, 0)
+        left = self._size - start
+        self._stream.seek(start)
+        data = bytes(self._read_bytes(self._stream, left if size < 0 else min(size, left)))
         self._position += len(data)
         return data
 

@@ -2,17 +2,18 @@
 
 import pickle
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any, Self, TypeVar, cast
 
 import pandas as pd
-from pyspark import StorageLevel
-from pyspark.sql import DataFrame, GroupedData
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from pu_spark.core.parcels import Parcel, Parcels
 from pu_spark.data.rows import Rows
+from pu_spark.engines.spark.caching import kept
 from pu_spark.engines.spark.udfs import Wire
+from pu_spark.engines.spark.versions import to_arrow
 
 Piece = TypeVar("Piece")
 
@@ -38,14 +39,14 @@ class SparkParcels(Parcels):
 
         return cls(sent.mapInPandas(pack_rows, FIELDS), buckets)
 
-    def by_bucket(self) -> GroupedData:
-        return self.frame.repartition(_PARTITIONS_A_BUCKET * self.buckets, "bucket").groupBy("bucket")
+    def by_bucket(self) -> DataFrame:
+        return self.frame.repartition(_PARTITIONS_A_BUCKET * self.buckets, "bucket")
 
     def regroup(self, work: Callable[[int, list[Any]], Iterable[Parcel]]) -> Parcels:
         def work_on_bucket(frame: pd.DataFrame) -> pd.DataFrame:
             return _packed(work(int(frame["bucket"].iloc[0]), [pickle.loads(each) for each in frame["packed"]]))
 
-        return SparkParcels(self.by_bucket().applyInPandas(work_on_bucket, FIELDS), self.buckets)
+        return SparkParcels(self.by_bucket().groupBy("bucket").applyInPandas(work_on_bucket, FIELDS), self.buckets)
 
     def union(self, other: Parcels) -> Parcels:
         other = cast(SparkParcels, other)
@@ -53,12 +54,8 @@ class SparkParcels(Parcels):
 
     @contextmanager
     def cached(self) -> Iterator[Parcels]:
-        kept = self.frame.persist(StorageLevel.DISK_ONLY)
-        try:
-            yield SparkParcels(kept, self.buckets)
-        finally:
-            with suppress(Exception):  # the JVM may be what failed
-                kept.unpersist()
+        with kept(self.frame) as frame:
+            yield SparkParcels(frame, self.buckets)
 
     def gather(self, bucket: int) -> list[Any]:
         return _unpacked(self.frame.where(F.col("bucket") == bucket))
@@ -98,4 +95,4 @@ def _packed(parcels: Iterable[Parcel]) -> pd.DataFrame:
 
 
 def _unpacked(frame: DataFrame) -> list[Any]:
-    return [pickle.loads(each.as_buffer()) for each in frame.toArrow()["packed"]]
+    return [pickle.loads(each.as_buffer()) for each in to_arrow(frame)["packed"]]

@@ -7,10 +7,9 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from importlib.metadata import version
 from pathlib import Path
 
-import pyspark
+import javaproperties
 from py4j.protocol import Py4JError
 from pyspark import SparkConf, SparkContext
 from pyspark.errors import PySparkException, PySparkRuntimeError
@@ -19,6 +18,7 @@ from pyspark.sql import SparkSession
 
 from pu_spark.core.errors import SetupError
 from pu_spark.core.journal import log
+from pu_spark.engines.spark.versions import BATCH_SETTINGS, JAVA_VERSIONS, SPARK_LINE, delta_package, is_connect
 
 _DELTA_EXTENSION = "io.delta.sql.DeltaSparkSessionExtension"
 _DELTA_CATALOG = "org.apache.spark.sql.delta.catalog.DeltaCatalog"
@@ -35,8 +35,9 @@ _DEFAULTS = {
     "spark.sql.sources.parallelPartitionDiscovery.parallelism": "16",
     # Spark counts 4 MB for opening a file, which makes a task of every 32 small ones.
     "spark.sql.files.openCostInBytes": "512k",
-    "spark.sql.execution.arrow.maxRecordsPerBatch": "32768",
-    "spark.sql.execution.arrow.maxBytesPerBatch": "16m",
+    **BATCH_SETTINGS,
+    # Spark 4's default. Without it, a `where` that cannot be worked out drops rows in silence.
+    "spark.sql.ansi.enabled": "true",
     # With this on, a UDF gets the Parquet reader's small batches, and its results are converted twice.
     "spark.sql.execution.arrow.pythonUDF.columnarInput.enabled": "false",
     # Without it, Spark sorts the results by `run_date`, which is the same in every row.
@@ -62,11 +63,6 @@ _LAUNCH_DEFAULTS = {
     "spark.driver.memory": os.environ.get("SPARK_DRIVER_MEMORY", "4g"),
     "spark.driver.extraJavaOptions": " ".join(_JAVA_OPTIONS),
 }
-
-
-def delta_package() -> str:
-    spark_line = ".".join(pyspark.__version__.split(".")[:2])
-    return f"io.delta:delta-spark_{spark_line}_2.13:{version('delta-spark')}"
 
 
 @contextmanager
@@ -107,16 +103,10 @@ def running_session() -> SparkSession | None:
     return SparkSession.Builder().getOrCreate() if SparkContext._active_spark_context else None
 
 
-def is_connect(spark: SparkSession) -> bool:
-    """Over Spark Connect, a plain path is on the server's disk."""
-    return ".connect." in type(spark).__module__
-
-
 def _check_borrowed(spark: SparkSession, settings: Mapping[str, str]) -> None:
-    if (
-        "delta" not in str(spark.conf.get("spark.sql.extensions", "")).casefold()
-        and "DATABRICKS_RUNTIME_VERSION" not in os.environ
-    ):
+    # Serverless Spark forbids reading this setting. A server with no Delta fails when the output is opened.
+    is_managed = is_connect(spark) or "DATABRICKS_RUNTIME_VERSION" in os.environ
+    if not is_managed and "delta" not in str(spark.conf.get("spark.sql.extensions", "")).casefold():
         raise SetupError(
             f"The running Spark session cannot write Delta. Start it with spark.jars.packages={delta_package()}, "
             f"spark.sql.extensions={_DELTA_EXTENSION} and spark.sql.catalog.spark_catalog={_DELTA_CATALOG}."
@@ -133,6 +123,7 @@ def start(settings: Mapping[str, str]) -> SparkSession:
     for key, value in _DEFAULTS.items():
         conf.setIfMissing(key, value)
     conf.set("spark.sql.extensions", _including(conf.get("spark.sql.extensions") or "", _DELTA_EXTENSION))
+    _check_delta_jar(conf.get("spark.jars.packages") or "")
     if (conf.get("spark.master") or "").startswith("local"):
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     spark = SparkSession.Builder().config(conf=conf).getOrCreate()
@@ -147,6 +138,16 @@ def start(settings: Mapping[str, str]) -> SparkSession:
     return spark
 
 
+def _check_delta_jar(packages: str) -> None:
+    """A jar for another Spark would load, and then fail on a missing method."""
+    named = re.search(r"io\.delta:delta-spark_(\d+\.\d+)_[^,]*", packages)
+    if named and named[1] != SPARK_LINE:
+        raise SetupError(
+            f"{named[0]} is for Spark {named[1]}, and this is Spark {SPARK_LINE}. "
+            f"Pass `--packages {delta_package()}` to spark-submit, or put that name in `spark.jars.packages`."
+        )
+
+
 def _including(comma_separated: str, item: str) -> str:
     return ",".join(dict.fromkeys([*filter(None, comma_separated.split(",")), item]))
 
@@ -154,8 +155,8 @@ def _including(comma_separated: str, item: str) -> str:
 def _defaults_file() -> dict[str, str]:
     """The user's spark-defaults.conf, which options given at launch would otherwise override."""
     path = Path(os.environ.get("SPARK_CONF_DIR") or Path(_find_spark_home(), "conf"), "spark-defaults.conf")
-    text = path.read_text(encoding="utf-8") if path.exists() else ""
-    return dict(re.findall(r"(?m)^\s*(spark\.[^\s=:]+)[ \t=:]+(.*?)\s*$", text))
+    text = path.read_text(encoding="utf-8", errors="replace") if path.exists() else ""
+    return {key: value.strip() for key, value in javaproperties.loads(text).items()}
 
 
 def _launch_jvm(settings: Mapping[str, str]) -> None:
@@ -163,7 +164,7 @@ def _launch_jvm(settings: Mapping[str, str]) -> None:
     if not shutil.which("java", path=java_home and os.path.join(java_home, "bin")):
         where = f"in JAVA_HOME ({java_home})" if java_home else "on the PATH"
         raise SetupError(
-            f"Spark needs Java 17 or 21, and there is no `java` {where}. Install it (`apt install "
+            f"Spark needs Java {JAVA_VERSIONS}, and there is no `java` {where}. Install it (`apt install "
             "openjdk-17-jre-headless` or `brew install openjdk@17`), or point JAVA_HOME at it."
         )
     chosen = _LAUNCH_DEFAULTS | _defaults_file() | dict(settings)
@@ -207,7 +208,7 @@ def _jvm_output() -> Iterator[Path]:
 
 def _why_no_jvm(output: str) -> str:
     if "UnsupportedClassVersionError" in output:
-        return "Spark needs Java 17 or 21, and this Java is older. Install one, and point JAVA_HOME at it."
+        return f"Spark needs Java {JAVA_VERSIONS}, and this Java is older. Install one, and point JAVA_HOME at it."
     if failed := re.search(r"(?:unresolved dependency|download failed): ([^\s:]+)", output):
         return (
             f"Spark could not download {failed[1]}. It fetches the Delta Lake jar from Maven Central on first "

@@ -3,13 +3,12 @@
 import operator
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import reduce
 from typing import Self, cast
 
 import numpy as np
 import pyarrow as pa
-from pyspark import StorageLevel
 from pyspark.errors import ArithmeticException, DateTimeException, NumberFormatException
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -24,7 +23,9 @@ from pu_spark.data.rows import Mark, Rows
 from pu_spark.data.schema import Field, Schema
 from pu_spark.engines.interface import Found, Scorer, Selection, Size, Stratum, Table, repeated_keys
 from pu_spark.engines.spark import columns, udfs
+from pu_spark.engines.spark.caching import kept
 from pu_spark.engines.spark.parcels import SparkParcels
+from pu_spark.engines.spark.versions import to_arrow
 from pu_spark.features.columns import ID_COMMENT
 
 _KEYS_ON_DRIVER = 16_000_000
@@ -132,9 +133,9 @@ class SparkTable(Table):
         if rows > _KEYS_ON_DRIVER:
             packed = keys.mapInPandas(udfs.key_packer(rows // _KEYS_A_BUCKET + 1), "bucket int, packed binary")
             repeats = packed.groupBy("bucket").applyInPandas(udfs.repeats_in_bucket, "key long")
-            suspects = repeats.toArrow()["key"][:100].to_pylist()
+            suspects = to_arrow(repeats)["key"][:100].to_pylist()
         else:
-            suspects = repeated_keys(keys.toArrow()["key"].to_numpy()).tolist()
+            suspects = repeated_keys(to_arrow(keys)["key"].to_numpy()).tolist()
         if not suspects:
             return []
         counted = self._positional.where(key.isin(suspects)).groupBy(self._id_texts(roles)).count()
@@ -144,7 +145,7 @@ class SparkTable(Table):
         cell = self._class_number(selection) * bounds.shape[1] + F.col("marks")
         bound = F.get(F.expr(f"array({', '.join(f'{each}L' for each in bounds.flat)})"), cell)
         inputs, wire = self._sent(selection)
-        drawn = self._marked(selection).where(self._key(selection.roles) <= bound).select(inputs).toArrow()
+        drawn = to_arrow(self._marked(selection).where(self._key(selection.roles) <= bound).select(inputs))
         return wire.rows([column.to_pandas() for column in drawn.columns])
 
     def look_up(self, selection: Selection, ids: pa.Table, shown: Sequence[str] = ()) -> Found:
@@ -152,7 +153,7 @@ class SparkTable(Table):
         inputs, wire = self._sent(selection)
         values = [columns.as_array(*self._typed(name)).alias(f"shown{at}") for at, name in enumerate(shown)]
         joined = self._joined(self._marked(selection), selection.roles, numbered, "inner")
-        found = joined.select(*inputs, *values, "position").toArrow().sort_by("position")
+        found = to_arrow(joined.select(*inputs, *values, "position")).sort_by("position")
         rows = wire.rows([column.to_pandas() for column in found.columns[: len(inputs)]])
         return Found(found["position"].to_numpy(), rows, pa.table(found.columns[len(inputs) : -1], list(shown)))
 
@@ -165,10 +166,10 @@ class SparkTable(Table):
     def _summed(by_partition: DataFrame) -> np.ndarray:
         """However many partitions there are, only a few sums reach the driver."""
         few = by_partition.repartition(_PARTIAL_SUMS).mapInPandas(udfs.add_counts, "counts binary")
-        return udfs.summed(few.toArrow()["counts"].to_pylist())
+        return udfs.summed(to_arrow(few)["counts"].to_pylist())
 
     def map(self, work: Callable[[int], Result], tasks: int) -> list[Result]:
-        done = self.frame.sparkSession.range(tasks).mapInPandas(udfs.worker(work), "task long, result binary").toArrow()
+        done = to_arrow(self.frame.sparkSession.range(tasks).mapInPandas(udfs.worker(work), "task long, result binary"))
         results = [pickle.loads(result.as_buffer()) for result in done.sort_by("task")["result"]]
         for result in results:
             if isinstance(result, ValueError):
@@ -206,17 +207,13 @@ class SparkTable(Table):
 
     @contextmanager
     def cached(self) -> Iterator[Table]:
-        kept = self.frame.persist(StorageLevel.DISK_ONLY)
-        try:
-            yield SparkTable(kept, self.schema)
-        finally:
-            with suppress(Exception):  # the JVM may be what failed
-                kept.unpersist()
+        with kept(self.frame) as frame:
+            yield SparkTable(frame, self.schema)
 
     def query(self, statement: str, columns: Mapping[str, str]) -> pa.Table:
         rows = self.select(*(self.column(name).alias(key) for key, name in columns.items()))
         # Spark makes a view of the rows and drops it, and with it the cache of any frame that equals the view.
-        return self.frame.sparkSession.sql(statement, rows=rows.where("true")).toArrow()
+        return to_arrow(self.frame.sparkSession.sql(statement, rows=rows.where("true")))
 
     def _with_plain_arrays(self) -> DataFrame:
         return self.select(*(columns.as_array(*self._typed(name)) for name in self.schema.names))
@@ -232,7 +229,7 @@ class SparkTable(Table):
 
     def to_arrow(self) -> pa.Table:
         plain = self._with_plain_arrays().toDF(*self._positional.columns)
-        return plain.toArrow().rename_columns(self.schema.names)
+        return to_arrow(plain).rename_columns(self.schema.names)
 
 
 def _any_null(texts: list[Column]) -> Column:

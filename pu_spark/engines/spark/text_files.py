@@ -20,14 +20,10 @@ from pu_spark.data.text import TextColumns, TextOptions, read_text
 from pu_spark.engines.interface import Warn
 from pu_spark.engines.spark.file_systems import fetch, list_files
 from pu_spark.engines.spark.paths import spark_path
-from pu_spark.engines.spark.session import is_connect
+from pu_spark.engines.spark.places import shares_disk
+from pu_spark.engines.spark.versions import from_arrow
 
 MOST_BYTES_THROUGH_DRIVER = 100 * 10**6  # Spark Connect's limit for a message is 128 MB
-
-
-def shares_disk(spark: SparkSession) -> bool:
-    """Whether executors can read the driver's disk."""
-    return not is_connect(spark) and str(spark.conf.get("spark.master", "")).startswith("local")
 
 
 def _check_size(size: int, name: str) -> None:
@@ -75,12 +71,12 @@ def _frame_of(spark: SparkSession, parts: Iterator[pa.Table], name: str) -> Data
         with pq.ParquetWriter(Path(folder, "input.parquet"), schema, use_dictionary=False) as writer:
             for part in plain:
                 writer.write_table(part)
-        frame = spark.read.schema(spark_schema).parquet(spark_path(folder))
+        frame = spark.read.schema(spark_schema).parquet(spark_path(spark, folder))
     else:
         held = []
         for part in plain:
             held.append(part)
             _check_size(sum(each.nbytes for each in held), name)
-        frame = spark.createDataFrame(pa.concat_tables(held), spark_schema)
+        frame = from_arrow(spark, pa.concat_tables(held), spark_schema)
     columns = [F.lit(None) if empty else F.col(column) for column, empty in zip(schema.names, is_empty, strict=True)]
     return frame.select(columns).toDF(*first.column_names)

@@ -7,6 +7,8 @@ in Python, and a pass that wants a few rows picks their numbers out of the parce
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 import pandas as pd
@@ -109,8 +111,8 @@ class WidenedTable(SparkTable):
         sent = self._marked(own).select(*inputs, *map(self.column, own.roles.ids))
         rows = sent.mapInArrow(_row_packer(self._buckets), FIELDS).withColumn("is_rows", F.lit(True))
         numbers = self._numbers.within(self._buckets).withColumn("is_rows", F.lit(False))
-        grouped = SparkParcels(rows.union(numbers), self._buckets).by_bucket()
-        return grouped.applyInArrow(_bucket_worker(work, wire, len(inputs), added), made)
+        grouped = SparkParcels(rows.union(numbers), self._buckets).by_bucket().sortWithinPartitions("bucket")
+        return grouped.mapInArrow(_bucket_worker(work, wire, len(inputs), added), made)
 
 
 def _widened(rows: Rows, added: dict[int, str], columns: dict[str, np.ndarray]) -> Rows:
@@ -136,11 +138,10 @@ def _row_packer(buckets: int) -> Callable[..., Iterator[pa.RecordBatch]]:
 
 def _bucket_worker(
     work: Callable[[Batches], pa.Table], wire: udfs.Wire, inputs: int, added: dict[int, str]
-) -> Callable[[pa.Table], pa.Table]:
+) -> Callable[..., Iterator[pa.RecordBatch]]:
     pickled = cloudpickle.dumps(work)
 
-    def batches(parcels: pa.Table) -> Batches:
-        contents = list(zip(parcels["is_rows"].to_pylist(), parcels["packed"], strict=True))
+    def batches(contents: list[tuple[bool, pa.BinaryScalar]]) -> Batches:
         (numbers,) = [pickle.loads(each.as_buffer()) for is_rows, each in contents if not is_rows]
         table = pa.concat_tables(
             pa.ipc.open_stream(each.as_buffer()).read_all() for is_rows, each in contents if is_rows
@@ -152,7 +153,14 @@ def _bucket_worker(
             own = {name: values[start : start + _BATCH_ROWS] for name, values in columns.items()}
             yield _widened(rows, added, own), batch[inputs:]
 
-    def work_on_bucket(parcels: pa.Table) -> pa.Table:
-        return udfs.unpickled(pickled)(batches(parcels))
+    def work_on_buckets(sorted_parcels: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        parcels = (
+            parcel
+            for batch in sorted_parcels
+            for parcel in zip(batch["bucket"].to_pylist(), batch["is_rows"].to_pylist(), batch["packed"], strict=True)
+        )
+        for _, bucket in groupby(parcels, itemgetter(0)):
+            contents = [(is_rows, packed) for _, is_rows, packed in bucket]
+            yield from udfs.unpickled(pickled)(batches(contents)).to_batches()
 
-    return work_on_bucket
+    return work_on_buckets
