@@ -6,8 +6,10 @@ import sys
 import pytest
 from pyspark.errors import PythonException
 
+from pu_spark.core.errors import SetupError
 from pu_spark.core.secrets import first_line
-from pu_spark.engines.spark.session import _LAUNCH_DEFAULTS
+from pu_spark.engines.spark.session import _LAUNCH_DEFAULTS, _check_delta_jar, _defaults_file
+from pu_spark.engines.spark.versions import delta_package
 from tests.conftest import QUICK_JVM
 from tests.test_cli import ROOT
 
@@ -50,3 +52,21 @@ def test_an_error_in_a_worker_keeps_its_cause(spark):
     with pytest.raises(PythonException) as raised:
         spark.range(1).mapInPandas(lambda frames: [1 / 0], "id long").collect()
     assert first_line(raised.value) == "ZeroDivisionError: division by zero"
+
+
+def test_spark_defaults_are_read_as_java_reads_them(tmp_path, monkeypatch):
+    lines = [
+        "spark.driver.extraJavaOptions -Da=1 \\",
+        "   -Db=2",
+        r"spark.master=spark\://host\:7077",
+        "# spark.jars x",
+    ]
+    (tmp_path / "spark-defaults.conf").write_text("\n".join(lines))
+    monkeypatch.setenv("SPARK_CONF_DIR", str(tmp_path))
+    assert _defaults_file() == {"spark.driver.extraJavaOptions": "-Da=1 -Db=2", "spark.master": "spark://host:7077"}
+
+
+def test_a_delta_jar_for_another_spark_is_refused():
+    _check_delta_jar(f"a:b:1,{delta_package()}")
+    with pytest.raises(SetupError, match=f"is for Spark 9.9.*{delta_package()}"):
+        _check_delta_jar("a:b:1,io.delta:delta-spark_9.9_2.13:9.0.0")
