@@ -14,6 +14,8 @@ class Timeline:
     delay: float  # how long a case takes to be confirmed
     known_share: float = 0.0  # of the mature rows, the known positives
     young_known_share: float = 0.0  # and of the young ones
+    # A new row lacks what mature ones have, such as confirmed cases around it. This factor on its odds makes up for it.
+    new_odds: float = 1.0
 
     def is_young(self, times: np.ndarray | None) -> np.ndarray:
         """True for a row whose label may be yet to come. A row with no time counts as old."""
@@ -32,5 +34,5 @@ class Timeline:
         hidden = prior - self.known_share
         if hidden <= 0:
             return probability
-        raised = probability * max(prior - self.young_known_share, hidden) / hidden
+        raised = probability * self.new_odds * max(prior - self.young_known_share, hidden) / hidden
         return np.where(self.is_young(times), raised / (raised + 1 - probability), probability)

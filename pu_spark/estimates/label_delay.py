@@ -3,7 +3,7 @@
 from itertools import product
 
 import numpy as np
-from scipy.special import xlogy
+from scipy.special import softmax, xlogy
 
 _BINS = 120
 _YOUNG_SHARES = (0.001, 0.7)  # of the rows: the fewest and the most that can be waiting for their labels
@@ -16,7 +16,8 @@ def estimate_label_delay(ages: np.ndarray, is_known: np.ndarray, weights: np.nda
     """The age from which a row's label has most likely arrived, or 0 if the newest rows have their share of them.
 
     The rate of known positives is taken to be near zero for the newest rows, to rise in a straight line, and then to
-    stay level. Of all such curves the likeliest is chosen. `weights` say how many rows each sampled row stands for.
+    stay level. The estimate is the end of the rise, averaged over such curves by their likelihood. `weights` say how
+    many rows each sampled row stands for.
     """
     order = np.argsort(ages, kind="stable")
     ages, is_known, weights = ages[order], is_known[order], weights[order]
@@ -31,16 +32,18 @@ def estimate_label_delay(ages: np.ndarray, is_known: np.ndarray, weights: np.nda
     known = np.bincount(bins, is_known)
     middles = np.bincount(bins, weights * ages) / rows
 
-    best_delay, most_evidence = 0.0, _LEAST_EVIDENCE
+    delays, evidence = [], []
     level = _log_likelihood(known, rows)
     for first_mature, rise_start, early_rate in product(range(1, len(starts)), _RISE_STARTS, _EARLY_RATES):
-        delay = starts[first_mature]
-        risen = np.interp(middles[:first_mature], [rise_start * delay, delay], [early_rate, 1])
-        expected = np.append(risen * rows[:first_mature], rows[first_mature:])
-        evidence = _log_likelihood(known, expected) - level
-        if evidence > most_evidence and _falls_off(known, rows, first_mature):
-            best_delay, most_evidence = delay, evidence
-    return max(float(best_delay), 0.0)
+        if _falls_off(known, rows, first_mature):
+            delay = starts[first_mature]
+            risen = np.interp(middles[:first_mature], [rise_start * delay, delay], [early_rate, 1])
+            expected = np.append(risen * rows[:first_mature], rows[first_mature:])
+            delays.append(delay)
+            evidence.append(_log_likelihood(known, expected) - level)
+    if max(evidence, default=0) < _LEAST_EVIDENCE:
+        return 0.0
+    return float(softmax(evidence) @ delays)
 
 
 def _log_likelihood(known: np.ndarray, expected: np.ndarray) -> float:

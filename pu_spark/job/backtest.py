@@ -5,17 +5,18 @@ from dataclasses import replace
 from pu_spark.core.contracts import Method, Metric, Prior
 from pu_spark.core.errors import InputError
 from pu_spark.core.journal import SilentJournal
+from pu_spark.data.timeline import Timeline
+from pu_spark.estimates.priors import label_frequency_of
 from pu_spark.job.sampling import SampledTable
 from pu_spark.methods.pu.base import PUModel, rank_sample, stated_unlabeled_prior
-from pu_spark.review.appraisal import beats_chance
-from pu_spark.review.forward import PREFIX, forward_cut, forward_metrics
+from pu_spark.review.forward import forward_cut, forward_metrics, odds_to_match
 
 
-def backtest(method: Method, sampled: SampledTable) -> list[Metric]:
-    """The `forward_` metrics of a PU table with `time`. There are none where it has too few known positives."""
+def backtest(method: Method, sampled: SampledTable) -> tuple[Timeline | None, list[Metric]]:
+    """The timeline with its `new_odds`, and the `forward_` metrics. Only a PU table with `time` has any."""
     timeline, fair = sampled.labelled.timeline, sampled.fair_sample()
     if timeline is None or method.task != "pu":
-        return []
+        return timeline, []
     with sampled.journal.stage("forward", "Fitting on the past, to judge the newest period"):
         cut = forward_cut(fair)
         model = None if cut is None else _fitted_until(method, sampled, cut)
@@ -24,28 +25,34 @@ def backtest(method: Method, sampled: SampledTable) -> list[Metric]:
                 "There are too few known positives, or too few distinct times, to fit on the past and judge a later "
                 "period. The held-out figures mix all times, and may be too good for new rows."
             )
-            return []
-        judged = fair.take(replace(timeline, newest=cut, delay=0).is_young(fair.times))
-        metrics = forward_metrics(rank_sample(model.ranker, judged).score, judged)
-    if beats_chance([metric._replace(metric=metric.metric.removeprefix(PREFIX)) for metric in metrics]) is False:
+            return timeline, []
+        judged = fair.take(Timeline(cut, 0).is_young(fair.times))
+        scores = rank_sample(model.ranker, judged).score
+        metrics = forward_metrics(scores, judged)
+        if model.calibration and model.unlabeled_prior:
+            probability = model.calibration.probability(model.percentiles.share_below(scores))
+            label_frequency = label_frequency_of(model.unlabeled_prior, fair.labeled_share)
+            needed = odds_to_match(probability, judged.weights, judged.labeled_share / label_frequency)
+            timeline = replace(timeline, new_odds=needed * (1 - label_frequency))
+    if metrics and (metrics[0].lower or 0) <= 0.5 and metrics[0].value < 0.6:
         sampled.warn(
-            f"Fitted on the past, the model is not clearly better than chance on the newest period "
-            f"(forward AUC {metrics[0].value:.2f})."
+            "Fitted on the past, the model is no better than chance on the newest period: its forward AUC is "
+            f"{metrics[0].value:.2f}. What marks a positive may have changed."
         )
-    return metrics
+    return timeline, metrics
 
 
 def _fitted_until(method: Method, sampled: SampledTable, cut: float) -> PUModel | None:
-    assert sampled.labelled.timeline is not None
-    then = replace(sampled.labelled.timeline, newest=cut, delay=0)
+    """The model as it would have been with the rows up to this time, or None if they are too few to fit."""
+    then = Timeline(cut, 0)
     # The past has another share of known positives, which a prior of all rows might fall short of.
     unlabeled_prior = stated_unlabeled_prior(sampled.prior, sampled.fair_sample())
     prior = sampled.prior if unlabeled_prior is None else Prior(None, unlabeled_prior)
     past = sampled.changed(lambda batch: batch.take(~then.is_young(batch.times)))
     past = replace(past, labelled=replace(sampled.labelled, timeline=then), journal=SilentJournal(), prior=prior)
     try:
-        model, _ = method.model_copy(update={"threshold": "lee_liu"}).fit(past)  # only its ranking is judged
-    except InputError:  # the positives are in too few groups
+        model, _ = method.model_copy(update={"threshold": "lee_liu"}).fit(past)  # a budget would cost another pass
+    except InputError:
         return None
     assert isinstance(model, PUModel)
     return model

@@ -69,7 +69,8 @@ class NewModel:
             appraisal = Appraisal(model, sampled.fair_sample())
             metrics = _appraised(appraisal, metrics, sampled)
         curve = appraisal.recall_curve()
-        metrics += backtest(self.method, sampled)
+        timeline, forward = backtest(self.method, sampled)
+        metrics += forward
         trained = TrainedModel(
             method=self.describe(),
             task=self.task,
@@ -81,7 +82,7 @@ class NewModel:
             warnings=list(sampled.journal.warnings),
             prior=sampled.prior,
             context=sampled.labelled.context,
-            timeline=sampled.labelled.timeline,
+            timeline=timeline,
             explainer=appraisal.explainer,
             recall_curve=(curve[0], curve[1], int(sampled.labelled.class_rows[0])) if curve else None,
         )

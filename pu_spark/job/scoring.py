@@ -1,6 +1,7 @@
 """Scores every row of a table."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -32,7 +33,9 @@ def score_rows(
     model, encoder = trained.model, trained.encoder
     check_id_names(labelled.roles.ids, model.outputs)
     published = [*model.outputs, *more_outputs]
-    timeline = labelled.timeline
+    timeline = trained.timeline  # what was learned of young rows, with tonight's newest time
+    if timeline and labelled.timeline:
+        timeline = replace(timeline, newest=labelled.timeline.newest)
     prior = model.unlabeled_prior if isinstance(model, PUModel) else None
 
     def score(rows: Rows) -> Outputs:

@@ -1,12 +1,12 @@
 """How well a method ranks rows that are newer than any it learned from."""
 
 import numpy as np
+from scipy.special import expit, logit
 
 from pu_spark.core.batch import Batch
 from pu_spark.core.contracts import Metric
 from pu_spark.estimates.ranking import Z95, HeldOut
 
-PREFIX = "forward_"
 _JUDGED_SHARE = 0.25  # of the mature rows
 _FEWEST_POSITIVES = 10  # on either side of the cut
 _PARTS = 3  # of the judged period, which show how much a figure varies from one period to the next
@@ -46,7 +46,7 @@ def forward_metrics(scores: np.ndarray, judged: Batch) -> list[Metric]:
     for name, share in whole.budgets().items():
         recall = Metric(f"recall_at_{name}", whole.recall(share), *whole.recall_interval(share))
         metrics.append(_widened(recall, [part.recall(share) for part in parts]))
-    return [metric._replace(metric=PREFIX + metric.metric) for metric in metrics]
+    return [metric._replace(metric=f"forward_{metric.metric}") for metric in metrics]
 
 
 def _before_any_label(held_out: HeldOut) -> HeldOut:
@@ -70,3 +70,17 @@ def _widened(metric: Metric, by_part: list[float]) -> Metric:
     lower = max(0.0, min(metric.lower, metric.value - between_periods))
     upper = min(1.0, max(metric.upper, metric.value + between_periods))
     return metric._replace(lower=lower, upper=upper)
+
+
+def odds_to_match(probability: np.ndarray, weights: np.ndarray, positive_share: float) -> float:
+    """The factor on these rows' odds that makes their mean probability this share."""
+    from scipy.optimize import brentq
+
+    is_scored = ~np.isnan(probability)
+    log_odds = logit(probability[is_scored].clip(1e-9, 1 - 1e-9))
+    target = min(positive_share, 0.99)
+
+    def excess(shift: float) -> float:
+        return float(np.average(expit(log_odds + shift), weights=weights[is_scored]) - target)
+
+    return float(np.exp(brentq(excess, -60, 60, xtol=1e-13)))

@@ -5,16 +5,17 @@ from pu_spark.estimates.label_delay import estimate_label_delay
 
 
 def estimate(seed, arrived, rows=40_000, days=365):
-    """For a table in which 3% are known once all labels are in, and `arrived` gives the share that is in by each age."""
+    """Of a table in which 3% are known in the end. `arrived` gives the share that is in by each age."""
     random = np.random.default_rng(seed)
     ages = random.uniform(0, days, rows)
     return estimate_label_delay(ages, random.random(rows) < 0.03 * arrived(ages), np.ones(rows))
 
 
-@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("delay", [10, 30, 150])
-def test_a_fixed_delay_is_found(seed, delay):
-    assert estimate(seed, lambda ages: ages >= delay) == pytest.approx(delay, abs=2, rel=0.15)
+def test_a_fixed_delay_is_found(delay):
+    found = np.array([estimate(seed, lambda ages: ages >= delay) for seed in range(5)])
+    assert found.min() > 0.97 * delay
+    assert np.median(found) < delay + 2
 
 
 @pytest.mark.parametrize("seed", range(3))
