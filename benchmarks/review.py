@@ -10,15 +10,14 @@ import numpy as np
 import pandas as pd
 
 import pu_spark as pu
+from benchmarks.audits import AUDIT, AUDITS, TOP, accuracy, queues
 from benchmarks.datasets import pu_cases, synthetic
 from benchmarks.measure import show
 from benchmarks.sampled import batch_of, sampled
 from pu_spark.methods import method_from
 from pu_spark.review.appraisal import Appraisal
-from pu_spark.review.audit import BANDS, AuditPlan, band_odds, bands_of
+from pu_spark.review.audit import band_odds, bands_of
 from pu_spark.review.findings import Findings
-
-TOP, AUDIT, AUDITS = 100, 300, 200
 
 
 class Night:
@@ -35,25 +34,14 @@ class Night:
         return pd.DataFrame(self.model.score(batch_of(frame, self.table)), frame.index)
 
     def audits(self, truth: np.ndarray, top: int) -> dict[str, float]:
-        hidden, random = truth[self.unlabeled.index], np.random.default_rng(0)
-        bands = bands_of(self.unlabeled.percentile.to_numpy()[top:])
-        plan = AuditPlan.of(band_odds(self.appraisal.held_out), np.bincount(bands, minlength=BANDS), AUDIT)
-        pools = [hidden[top:][plan.strata[bands] == stratum] for stratum in range(len(plan.rows))]
-        strata = np.repeat(np.arange(len(pools) + 1), [top, *plan.draws])
-        probabilities = np.append(1, plan.draws / plan.rows)[strata]
-        found = []
-        for _ in range(AUDITS):
-            drawn = [random.choice(pool, draws, replace=False) for pool, draws in zip(pools, plan.draws, strict=True)]
-            verdicts = np.concatenate([hidden[:top], *drawn]).astype(float)
-            findings = Findings.of(strata, probabilities, verdicts, {"labeled": 0, "input": len(truth)})
-            found.append((*findings.hidden, findings.is_precise))
-        value, lower, upper, precise = np.transpose(found)
-        return {
-            "covered": np.mean((lower <= hidden.sum()) & (hidden.sum() <= upper)),
-            "median error": np.median(abs(value / hidden.sum() - 1)),
-            "width": np.median(upper - lower) / hidden.sum(),
-            "gives a prior": precise.mean(),
-        }
+        hidden = truth[self.unlabeled.index]
+        bands = bands_of(self.unlabeled.percentile.to_numpy())
+        found = [
+            Findings.of(strata, probabilities, hidden[rows].astype(float), {"labeled": 0, "input": len(truth)})
+            for rows, strata, probabilities in queues(bands, band_odds(self.appraisal.held_out), top)
+        ]
+        precise = np.mean([each.is_precise for each in found])
+        return accuracy([each.hidden for each in found], hidden.sum()) | {"gives a prior": precise}
 
     def reasons(self) -> dict[str, float]:
         """The typical values are worked out here, and put in the raw frame."""

@@ -57,7 +57,6 @@ class QueueRules:
             bands = bands_of(outputs["percentile"])
             is_closed = outputs["is_labeled"] | rows.is_cleared
         else:
-            outputs = {"doubt": 1 - outputs["label_confidence"]} | outputs
             values["score"] = outputs["doubt"]
             bands = bands_of(outputs["doubt"], DOUBT_FLOORS)
             is_closed = np.isnan(outputs["doubt"]) | rows.has(Mark.ANSWERED)

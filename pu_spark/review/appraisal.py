@@ -17,7 +17,15 @@ from pu_spark.features.derived import without_derived
 from pu_spark.methods.pu.base import PUModel, Ranking, rank_sample
 from pu_spark.review import drift
 from pu_spark.review.explainer import Explainer
-from pu_spark.review.reasons import Reasons, Subject, Swapper, candidates, source_columns, typical_row
+from pu_spark.review.reasons import (
+    Reasons,
+    Subject,
+    Swapper,
+    candidates,
+    source_columns,
+    typical_of_classes,
+    typical_row,
+)
 from pu_spark.review.remaining import RemainingRecall
 
 Profile = dict[str, Any]  # plain JSON, kept in `runs`
@@ -106,7 +114,7 @@ class Appraisal:
         """What gives any row its reasons, against the typical rows of this sample."""
         if not self._is_pu:
             classes = np.arange(self.sample.labels.max() + 1)
-            return Explainer.of(self.columns, _LEAST_REASON, typical_row(self.sample.features).take(0 * classes))
+            return Explainer.of(self.columns, _LEAST_REASON, typical_of_classes(self.sample, classes))
         lowest, highest = np.nanquantile(self._scores, [0.01, 0.99])
         least = max(_LEAST_REASON * (highest - lowest), 1e-9)
         return Explainer.of(self.columns, least, typical_row(self.sample.take(self._usual).features))
