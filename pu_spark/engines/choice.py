@@ -10,7 +10,6 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pu_spark.core.errors import InputError
 from pu_spark.data import locations
 
 if TYPE_CHECKING:
@@ -32,16 +31,12 @@ def is_stream(frame: Any) -> bool:
 
 
 def engine_and_table(frame: Any, name: str = "the frame") -> tuple["Engine", "Table"]:
-    """The engine that holds a pandas or Spark frame, and the frame as its table."""
-    import pandas as pd
-
+    """The engine that holds a frame, and the frame as its table."""
     if is_spark_frame(frame):
         from pu_spark.engines.spark.engine import SparkEngine
         from pu_spark.engines.spark.table import SparkTable
 
         return SparkEngine(frame.sparkSession), SparkTable.of(frame, name)
-    if not isinstance(frame, pd.DataFrame):
-        raise InputError(f"Expected a pandas or Spark DataFrame, but got {type(frame).__name__}.")
     from pu_spark.engines.local.engine import LocalEngine
     from pu_spark.engines.local.frames import table_of
 

@@ -75,7 +75,8 @@ def beside_ids(rows: pa.Table, frame: Any, roles: Roles, classes: Collection[str
             columns[name] = _cast(values, frame[roles.label].type) if name in classes else values
         return pa.table(columns)
     results = nw.from_arrow(rows, backend="polars").to_native()
-    results = results.cast(dict.fromkeys(classes, frame.schema[roles.label]))
+    if classes:
+        results = results.cast(dict.fromkeys(classes, frame.schema[roles.label]))
     return frame.select([frame[name] for name in roles.ids]).hstack(results) if roles.ids else results
 
 

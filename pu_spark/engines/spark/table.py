@@ -36,6 +36,8 @@ _PARTIAL_SUMS = 4
 class SparkTable(Table):
     """Inside, columns go by position (c0, c1 and so on), because UDFs break on dots, backticks and case twins."""
 
+    keeps_columns = False  # whether `score` hands back all of the frame's columns, and not the ids alone
+
     def __init__(self, frame: DataFrame, schema: Schema, is_filtered: bool = False) -> None:
         self.frame = frame
         self.schema = schema
@@ -182,12 +184,17 @@ class SparkTable(Table):
         inputs, wire = self._sent(selection)
         # Were it deterministic, a filter on its output would make Spark run it twice.
         udf = F.pandas_udf(udfs.scorer(scorer, wire), fields).asNondeterministic()  # type: ignore[call-overload]
-        return self._marked(selection).select(*map(self.column, selection.roles.ids), udf(*inputs).alias("result"))
+        kept = map(F.col, self._positional.columns) if self.keeps_columns else map(self.column, selection.roles.ids)
+        return self._marked(selection).select(*kept, udf(*inputs).alias("result"))
 
     def score(self, selection: Selection, scorer: Scorer, outputs: Sequence[Output], classes: list[str]) -> Table:
         ids = selection.roles.ids
         scored = self._scored(selection, scorer, outputs)
         named = [self.column(name).alias(name, metadata={"comment": ID_COMMENT}) for name in ids]
+        if self.keeps_columns:
+            named = [
+                F.col(at).alias(name) for at, name in zip(self._positional.columns, self.schema.names, strict=True)
+            ]
         for output in outputs:
             values = F.col("result")[output.name]
             if output.kind == "class":
