@@ -67,6 +67,12 @@ def with_columns(frame: Any, columns: Mapping[str, Any]) -> Any:
     return own.with_columns(*added.iter_columns()).to_native()
 
 
+def with_column_of(frame: Any, name: str, values: Any) -> Any:
+    """The frame with a column of another frame of its kind, under `name`."""
+    column = nw.from_native(values, series_only=True).alias(name)
+    return nw.from_native(frame, eager_only=True).with_columns(column).to_native()
+
+
 def beside_ids(rows: pa.Table, frame: Any, roles: Roles, classes: Collection[str]) -> Any:
     """The ids of `frame` and then `rows`. The columns of `classes` take its label's type."""
     if isinstance(frame, pa.Table):
