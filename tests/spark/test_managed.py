@@ -1,6 +1,7 @@
 """Outputs on a platform that changes its Delta tables, and names that could mean a schema or a folder."""
 
 import os
+import sys
 from contextlib import contextmanager
 
 import pandas as pd
@@ -9,6 +10,7 @@ from pyspark.sql import functions as F
 
 import pu_spark as pu
 from pu_spark.engines import choice
+from pu_spark.engines.spark import places
 from pu_spark.engines.spark.delta_store import SparkStore
 from pu_spark.engines.spark.engine import SparkEngine
 from pu_spark.engines.spark.versions import IS_SPARK_3
@@ -126,3 +128,13 @@ def test_ids_that_differ_in_case_stay_apart_under_a_collation(spark):
     job = Job("spark")
     job.run(input="collated")
     job.assert_scores_of(frame)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Needs /proc")
+@pytest.mark.parametrize("keys", [{"input": "/proc/self/cwd/in.parquet"}, {"output": "/proc/self/cwd/out"}], ids=str)
+def test_a_path_that_executors_do_not_share_is_refused(spark, monkeypatch, keys):
+    """Each process has its own /proc/self/cwd, as each node has its own disk."""
+    monkeypatch.setattr(places, "shares_disk", lambda spark: False)
+    with pytest.raises(pu.InputError, match=r"/proc/self/cwd/\S+ is on the driver's disk"):
+        Job("spark").run(FRAME, **keys)
+    assert sorted(os.listdir()) == ["in.parquet", "job.yaml"]

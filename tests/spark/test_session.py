@@ -70,3 +70,7 @@ def test_a_delta_jar_for_another_spark_is_refused():
     _check_delta_jar(f"a:b:1,{delta_package()}")
     with pytest.raises(SetupError, match=f"is for Spark 9.9.*{delta_package()}"):
         _check_delta_jar("a:b:1,io.delta:delta-spark_9.9_2.13:9.0.0")
+
+
+def test_a_local_driver_listens_only_on_loopback(spark):
+    assert spark._jsc.sc().env().rpcEnv().address().host() == spark.conf.get("spark.driver.bindAddress") == "127.0.0.1"

@@ -126,6 +126,8 @@ def start(settings: Mapping[str, str]) -> SparkSession:
     _check_delta_jar(conf.get("spark.jars.packages") or "")
     if (conf.get("spark.master") or "").startswith("local"):
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+        for key in ("spark.driver.bindAddress", "spark.driver.host"):  # no other machine has business with this driver
+            conf.setIfMissing(key, "127.0.0.1")
     spark = SparkSession.Builder().config(conf=conf).getOrCreate()
     try:
         spark._jvm.Thread.currentThread().getContextClassLoader().loadClass(_DELTA_EXTENSION)  # type: ignore[union-attr]
