@@ -10,7 +10,7 @@ from pu_spark.data.ids import as_tuples, id_texts
 from pu_spark.estimates.label_bias import AuditedRows, is_clear
 from pu_spark.estimates.ranking import HeldOut, share_below
 from pu_spark.estimates.thresholds import Target, score_cut
-from pu_spark.job.audits import OUTCOMES, usable_audit, verdicts_by_id
+from pu_spark.job.audits import outcomes_of, usable_audit, verdicts_by_id
 from pu_spark.job.history import History
 from pu_spark.job.night import Night
 from pu_spark.job.sampling import SampledTable
@@ -57,8 +57,7 @@ def correct_label_bias(
 def _audited_rows(history: History, run: PastRun, sampled: SampledTable, model: PUModel, known: HeldOut) -> AuditedRows:
     """Those of the audit's rows that tonight's table holds, with the model's held-out scores."""
     ids, weights = _ids_and_weights(history, run)
-    verdicts = verdicts_by_id(history.verdicts)
-    outcomes = np.array([OUTCOMES.get(verdicts.get(each, ""), np.nan) for each in as_tuples(ids)])
+    outcomes = outcomes_of(ids, verdicts_by_id(history.verdicts))
     found = sampled.labelled.table.look_up(sampled.selection, id_texts(ids))
     rows = found.rows
     # A row that the held-out figures now count as known no longer stands for itself, only for others like it.

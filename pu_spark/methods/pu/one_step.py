@@ -136,7 +136,7 @@ def mean_on_positives(g: CrossFitted, sample: Batch) -> float:
     return float(np.clip(sigmoid(rank_sample(g, sample.take(sample.labels == 1)).score).mean(), 1e-12, 1 - 1e-12))
 
 
-def _stated_label_frequency(source: Source, sample: Batch) -> float | None:
+def stated_label_frequency(source: Source, sample: Batch) -> float | None:
     prior = stated_unlabeled_prior(source.prior, sample)
     return None if prior is None else label_frequency_of(prior, sample.labeled_share)
 
@@ -177,7 +177,7 @@ class WeightedElkanNoto(_ProbabilisticMethod):
     def learn(self, source: Source, sample: Batch) -> Ranker:
         g = self.g(source, sample)
         seed = source.seed
-        c = _stated_label_frequency(source, sample) or mean_on_positives(g, sample)
+        c = stated_label_frequency(source, sample) or mean_on_positives(g, sample)
 
         def refit(data: LearnerData, fold: int) -> Classifier:
             known = data.batch.labels == 1
@@ -209,7 +209,7 @@ class Rebalanced(_ProbabilisticMethod):
         """Shift the log-odds of g. A weight on a whole class does no more than that, so nothing is refitted."""
         g = self.g(source, sample)
         tau = self.tau
-        c = _stated_label_frequency(source, sample) or mean_on_positives(g, sample)
+        c = stated_label_frequency(source, sample) or mean_on_positives(g, sample)
         on_p, on_u = 1 - c * tau, (1 - tau) * c
         shift = float(np.log(on_p / on_u) - np.log(tau / (1 - tau)))
         return CrossFitted(g.preprocessor, ByFold([Shifted(each, shift) for each in g.classifier.classifiers]))

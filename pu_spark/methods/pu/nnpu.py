@@ -1,0 +1,73 @@
+"""Non-negative PU learning, after Kiryo et al. (2017), as weighted classification.
+
+The risk is π·R_P(+) + max(0, R_X(-) - π·R_P(-)), where π is the prior, X is all rows, and R_S(±) is the mean loss of
+calling S positive or negative. With the zero-one loss, R_P(-) = 1 - R_P(+). So while the second term is above zero, the
+risk is 2π·R_P(+) + R_X(-) - π, which any learner can minimise by row weights. Where that term would fall below zero,
+P only weighs more, and a weight on a whole class shifts the log-odds.
+"""
+
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from pu_spark.core.batch import Batch
+from pu_spark.core.contracts import Source
+from pu_spark.core.draws import stream
+from pu_spark.estimates import priors
+from pu_spark.estimates.ranking import HeldOut
+from pu_spark.estimates.thresholds import score_cut
+from pu_spark.learners import LEARNERS
+from pu_spark.learners.base import Classifier, LearnerData, Shifted, class_weights
+from pu_spark.learners.by_fold import ByFold
+from pu_spark.methods.pu.bagging import PUBagging
+from pu_spark.methods.pu.base import PUMethod, Ranker, rank_sample, stated_unlabeled_prior
+from pu_spark.methods.pu.cross_fitting import CrossFitted
+
+_PILOT_TREES = 50
+
+
+def non_negative_risk(held_out: HeldOut, prior: float) -> np.ndarray:
+    """The risk at each cut of the held-out curve."""
+    unlabeled, recall = held_out.curve
+    called_positive = held_out.labeled_share * recall + (1 - held_out.labeled_share) * unlabeled
+    return prior * (1 - recall) + np.maximum(0, called_positive - prior * recall)
+
+
+class NNPU(PUMethod):
+    """Minimises the non-negative PU risk, an estimate of the error rate from P, U and the prior."""
+
+    name: ClassVar[str] = "nnpu"
+    boundary: ClassVar[float | None] = 0.0
+
+    learner: Literal["forest", "logistic"] = "forest"
+    """forest or logistic."""
+
+    def learn(self, source: Source, sample: Batch) -> Ranker:
+        seed = source.seed
+        unlabeled_prior = _unlabeled_prior(source, sample)
+        label_frequency = priors.label_frequency_of(unlabeled_prior, sample.labeled_share)
+
+        def fit(data: LearnerData, fold: int) -> Classifier:
+            known, weights = data.batch.labels == 1, data.batch.weights
+            # A known positive weighs 2/c in P, less 1 for being in X. Beside a thinned U that can be next to
+            # nothing, so it weighs at least as much as a row of U, and the log-odds are shifted back.
+            wanted = (2 / label_frequency - 1) * weights[known].mean() / weights[~known].mean()
+            given = max(wanted, 1)
+            classifier = LEARNERS[self.learner](data, class_weights(known * given, ~known), stream(seed, fold))
+            return Shifted(classifier, float(np.log(wanted / given)))
+
+        weighted = CrossFitted.of(source, sample, fit)
+        fair = source.fair_sample()
+        held_out = HeldOut.of(rank_sample(weighted, fair).held_out, fair)
+        risks = non_negative_risk(held_out, sample.labeled_share / label_frequency)
+        cut = score_cut(held_out.unlabeled, held_out.curve[0][np.argmin(np.round(risks, 12))])
+        shifted = [Shifted(each, -cut) for each in weighted.classifier.classifiers]
+        return CrossFitted(weighted.preprocessor, ByFold(shifted))
+
+
+def _unlabeled_prior(source: Source, sample: Batch) -> float:
+    """The stated positive share of U, or else its best-bin ceiling by a small ensemble."""
+    if (stated := stated_unlabeled_prior(source.prior, sample)) is not None:
+        return max(stated, 0.0)
+    pilot = PUBagging(trees=_PILOT_TREES).learn(source, sample)
+    return priors.best_bin(HeldOut.of(rank_sample(pilot, sample).held_out, sample))[0]

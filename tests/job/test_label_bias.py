@@ -1,0 +1,78 @@
+"""What a run makes of an answered audit when the labels are biased, and when they are not."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.job.conftest import FIRST, SECOND, THIRD, Job
+from tests.tables import blobs
+
+FAIR, TRUTH = blobs(8000, shift=1.0, labelled=0.3)
+# Only the positives that are easiest to recognise get labelled.
+BIASED = FAIR.assign(s=(TRUTH & (FAIR.a + FAIR.b > 2) & (np.random.default_rng(1).random(8000) < 0.7)).astype(int))
+
+
+def review(job, date, kinds=("top", "audit")):
+    ids = job.rows("review_queue", date).query("kind in @kinds").id
+    job.answer(ids, np.where(TRUTH[ids], "positive", "negative"))
+
+
+def unlabeled_scores(job, frame, date):
+    scores = job.rows("scores", date).sort_values("score", ascending=False)
+    scores = scores[frame.s[scores.id].to_numpy() == 0]
+    return scores.assign(truth=TRUTH[scores.id])
+
+
+def is_called_biased(result):
+    return any("labels are biased" in warning for warning in result.warnings)
+
+
+def test_biased_labels_are_named_and_corrected(job):
+    method = {"trees": 40, "threshold": {"recall": 0.8}}
+    first = job.run(BIASED, FIRST, method=method)
+    review(job, FIRST)
+    second = job.run(BIASED, SECOND, method=method)
+    assert is_called_biased(second)
+    before, after = (result.metrics.set_index("metric") for result in (first, second))
+    assert after.index.is_unique
+    assert after.lower["label_bias"] > 0.6
+    assert after.value["recall_from_audit"] == 1
+    assert "importance:a" in after.index
+
+    scores = unlabeled_scores(job, BIASED, SECOND)
+    recall = scores.truth[: len(scores) // 10].sum() / scores.truth.sum()
+    assert before.value["recall_at_10pct"] > recall + 0.3
+    assert after.value["recall_at_10pct"] == pytest.approx(recall, abs=0.08)
+    assert scores.is_predicted_positive[scores.truth].mean() == pytest.approx(0.8, abs=0.12)
+    still_open = scores[~scores.id.isin(job.rows("verdicts").id)]
+    remaining = still_open.truth[: len(still_open) // 10].sum() / still_open.truth.sum()
+    assert after.value["remaining_recall_at_10pct"] == pytest.approx(remaining, abs=0.08)
+    tenths = still_open.groupby(np.arange(len(still_open)) * 10 // len(still_open))[["probability", "truth"]].mean()
+    assert (tenths.probability - tenths.truth).abs().mean() < 0.04
+
+    # The stored model keeps the correction.
+    third = job.run(BIASED, THIRD, method=method, model="latest").metrics.set_index("metric").value
+    assert third["recall_at_10pct"] == pytest.approx(after.value["recall_at_10pct"])
+    pd.testing.assert_series_equal(unlabeled_scores(job, BIASED, THIRD).probability, scores.probability)
+
+
+@pytest.mark.parametrize("kinds", [("top", "audit"), ("audit",)], ids=["top answered", "top left open"])
+def test_fair_labels_are_not_called_biased_once_reviews_have_taken_the_top(here, kinds):
+    job = Job("local")
+    job.run(FAIR, FIRST, review={"top": 500, "audit": 0})
+    review(job, FIRST)
+    job.run(FAIR, SECOND, review={"top": 500, "audit": 600})
+    review(job, SECOND, kinds)
+    third = job.run(FAIR, THIRD)
+    metrics = third.metrics.set_index("metric").value
+    assert metrics["label_bias"] == pytest.approx(0.5, abs=0.06)
+    assert not is_called_biased(third)
+    assert "recall_from_audit" not in metrics
+
+
+def test_an_audit_of_rows_that_have_left_the_table_corrects_nothing(here):
+    job = Job("local")
+    job.run(BIASED, FIRST)
+    review(job, FIRST)
+    second = job.run(BIASED[~BIASED.id.isin(job.rows("verdicts").id)], SECOND, force=True)
+    assert "label_bias" not in set(second.metrics.metric)
