@@ -18,6 +18,7 @@ from pu_spark.core.journal import Journal
 from pu_spark.core.settings import Settings
 from pu_spark.data.roles import TableSettings
 from pu_spark.engines.choice import engine_and_table, frame_like, is_spark_frame
+from pu_spark.engines.local import arrow_frames
 from pu_spark.estimates.ranking import share_below
 from pu_spark.job.labelling import check_classes, check_rows, label_rows
 from pu_spark.job.sampling import SampledTable, draw_sample
@@ -139,6 +140,8 @@ def _relabelled(frame: Any, sampled: SampledTable, relabel: Callable[[Batch], np
     )
     labels = frame_like(frame, results, [output], roles)
     label = str(roles.label)
+    if arrow_frames.is_frame(frame):
+        return arrow_frames.with_column_of(frame, label, labels[output.name])
     if not is_spark_frame(frame):
         own_names = {str(name): name for name in frame.columns}
         if label not in own_names:
