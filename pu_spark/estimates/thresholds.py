@@ -10,6 +10,7 @@ from pu_spark.core.batch import Batch
 from pu_spark.core.contracts import Source
 from pu_spark.core.errors import InputError
 from pu_spark.core.settings import Settings
+from pu_spark.estimates.open_rows import is_cleared
 from pu_spark.estimates.ranking import HeldOut, wilson_bounds
 
 _KNOTS = 500
@@ -34,16 +35,12 @@ class Target(Settings):
 Threshold = Literal["auto", "prior", "lee_liu", "classifier"] | Target
 
 
-def flagged_share(
-    rule: Threshold, held_out: HeldOut, unlabeled_prior: float | None, warn: Callable[[str], None]
-) -> float:
-    """The top share of U that the rule calls positive."""
+def flagged_share(rule: Threshold, held_out: HeldOut, warn: Callable[[str], None]) -> float:
+    """The top share of U that the rule calls positive, where it does not go by a prior."""
     if isinstance(rule, Target):
         if rule.recall is not None:
             return held_out.share_for_recall(rule.recall)
         return min(1.0, (rule.budget or 0) / held_out.unlabeled_rows)
-    if rule != "lee_liu" and unlabeled_prior is not None:
-        return unlabeled_prior
     best = best_lee_liu_share(held_out)
     if rule != "auto":
         return best
@@ -92,7 +89,7 @@ def best_lee_liu_share(held_out: HeldOut) -> float:
 
 
 def counted_cut(source: Source, scores_of: Callable[[Batch], np.ndarray], sampled: np.ndarray, budget: int) -> float:
-    """The score that `budget` unlabeled rows exceed, from a count over the whole table.
+    """The score that `budget` open rows exceed, from a count over the whole table.
 
     A thinned sample holds too few of the top rows to tell. Its scores only say where to put the bins.
     """
@@ -103,7 +100,7 @@ def counted_cut(source: Source, scores_of: Callable[[Batch], np.ndarray], sample
     edges = np.interp(np.arange((len(knots) - 1) * _BINS_A_KNOT) / _BINS_A_KNOT, np.arange(len(knots)), knots) + 1e-10
 
     def cells_of(batch: Batch) -> np.ndarray:
-        scores = scores_of(batch)[batch.labels == 0]
+        scores = scores_of(batch)[(batch.labels == 0) & ~is_cleared(batch)]
         return np.searchsorted(edges, scores[~np.isnan(scores)])
 
     above = np.cumsum(source.total(cells_of, len(edges) + 1)[:0:-1])[::-1]

@@ -6,14 +6,18 @@ import numpy as np
 from pydantic import Field
 
 from pu_spark.core.batch import Batch
-from pu_spark.core.contracts import Source
+from pu_spark.core.contracts import Metric, Source
 from pu_spark.core.draws import FOLDS, folds
 from pu_spark.core.storable import storable
+from pu_spark.estimates.open_rows import with_verdict
 from pu_spark.forest.trees import BagSettings, BoostingSettings, TreeSettings
 from pu_spark.learners.scikit import ScikitClassifier
+from pu_spark.methods.pu import false_alarms
 from pu_spark.methods.pu.base import PUMethod, Ranker, Ranking
 from pu_spark.methods.pu.fold_bags import FoldBags
 from pu_spark.methods.pu.members import Members, ScikitMembers, TreeMembers
+
+_TRIAL_TREES = 50  # in each of the two small ensembles that try the cleared rows out
 
 
 @storable("out_of_bag_mean")
@@ -31,6 +35,25 @@ class OutOfBagMean:
         own = folds(batch.groups, self.bags.fold_count), np.arange(len(batch))
         with np.errstate(invalid="ignore"):
             return Ranking(sums.sum(axis=0) / weights.sum(axis=0), voters, sums[own] / weights[own])
+
+
+@storable("taught_by_cleared")
+class TaughtByCleared:
+    """The mean of one or two ensembles, of which the last has learned `cleared_rows` of the table's cleared rows."""
+
+    parts: list[OutOfBagMean]
+    cleared_rows: int
+
+    def rank(self, batch: Batch) -> Ranking:
+        rankings = [part.rank(batch) for part in self.parts]
+        return Ranking(
+            np.mean([each.score for each in rankings], axis=0),
+            np.sum([each.votes for each in rankings], axis=0),
+            np.mean([each.held_out for each in rankings], axis=0),
+        )
+
+    def metrics(self) -> list[Metric]:
+        return [Metric("cleared_rows_learned", self.cleared_rows)]
 
 
 class PUBagging(PUMethod):
@@ -52,7 +75,35 @@ class PUBagging(PUMethod):
     """A scikit-learn classifier to fit on each bag, in place of a tree."""
 
     def learn(self, source: Source, sample: Batch) -> Ranker:
-        bags = FoldBags.of(sample, self.unlabeled_per_positive)
+        cleared = source.cleared()
+        if cleared is None:
+            return self.learn_plain(source, sample)
+        # A verdict comes with the positives of the same review. A list of cleared cases may not, so it is tried out.
+        reviewed, listed = cleared.take(with_verdict(cleared)), cleared.take(~with_verdict(cleared))
+        share = 1.0
+        if len(listed):
+            trial = PUBagging(trees=_TRIAL_TREES)
+            without, taught = (trial._learn_with(source, sample, rows) for rows in (reviewed, cleared))
+            share = false_alarms.share_of_bags(source.fair_sample(), listed, without, taught)
+        taught_trees = FOLDS * int(share * self.trees / FOLDS) if share < 1 else self.trees
+        parts = [
+            self.model_copy(update={"trees": trees})._learn_with(source, sample, rows)
+            for trees, rows in ((self.trees - taught_trees, reviewed), (taught_trees, cleared))
+            if trees
+        ]
+        return TaughtByCleared(parts, round((cleared if taught_trees else reviewed).weights.sum()))
+
+    def learn_plain(self, source: Source, sample: Batch) -> OutOfBagMean:
+        """P against U, where a cleared row is like any other unlabeled row."""
+        return self._fit_bags(source, sample, FoldBags.of(sample, self.unlabeled_per_positive))
+
+    def _learn_with(self, source: Source, sample: Batch, cleared: Batch) -> OutOfBagMean:
+        if not len(cleared):
+            return self.learn_plain(source, sample)
+        sample = false_alarms.teaching(sample, cleared)
+        return self._fit_bags(source, sample, FoldBags.with_cleared(sample, self.unlabeled_per_positive))
+
+    def _fit_bags(self, source: Source, sample: Batch, bags: FoldBags) -> OutOfBagMean:
         if self.learner is not None:
             return OutOfBagMean(bags, ScikitMembers.fit(source, sample, bags, self.learner, self.trees))
         return OutOfBagMean(bags, TreeMembers.fit(source, sample, bags, self._bag_settings()))

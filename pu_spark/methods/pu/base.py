@@ -14,6 +14,7 @@ from pu_spark.core.errors import InputError
 from pu_spark.core.storable import storable
 from pu_spark.estimates import priors
 from pu_spark.estimates.calibration import Calibration
+from pu_spark.estimates.open_rows import OpenRows
 from pu_spark.estimates.percentiles import Percentiles
 from pu_spark.estimates.ranking import HeldOut
 from pu_spark.estimates.thresholds import Target, Threshold, counted_cut, flagged_share, lee_liu, score_cut
@@ -150,11 +151,12 @@ def _check_spread(sample: Batch) -> None:
 
 
 def _holds_all_unlabeled(source: Source) -> bool:
-    """Whether the fair sample's U is exactly the table's, so that a budget can be counted on it."""
+    """Whether the fair sample's U is exactly the table's open rows, so that a budget can be counted on it."""
     sample = source.sample()
     is_thinned = (sample.weights[sample.labels == 0] != 1).any()
     has_found_positives = source.fair_sample().labels.sum() < sample.labels.sum()
-    return not (is_thinned or has_found_positives) and source.with_young_rows() is source
+    has_closed_rows = has_found_positives or source.cleared() is not None
+    return not (is_thinned or has_closed_rows) and source.with_young_rows() is source
 
 
 def _filter_from(spec: Any) -> Any:
@@ -214,16 +216,27 @@ class PUMethod(Method):
         if isinstance(estimate := source.prior.of_all_rows, str):
             prior = priors.ESTIMATES[estimate](held_out)[0]
             source.warn(f"The {estimate} estimate of the prior is a ceiling, so `probability` may be far too high.")
-        unlabeled = ranking.score[(sample.labels == 0) & ~np.isnan(ranking.score)]
-        positive_above = score_cut(unlabeled, flagged_share(self.threshold, held_out, prior, source.warn))
-        if self.threshold == "classifier" and self.boundary is not None:
-            positive_above = self.boundary
-        if isinstance(self.threshold, Target) and self.threshold.budget and not _holds_all_unlabeled(source):
-            positive_above = counted_cut(
-                source.with_young_rows(), lambda batch: ranker.rank(batch).score, unlabeled, self.threshold.budget
-            )
-        negative_below = min(
-            positive_above, score_cut(unlabeled, held_out.share_for_recall(RECALL_ABOVE_RELIABLE_NEGATIVES))
-        )
-        calibration = None if prior is None else Calibration.fit(held_out, prior)
-        return PUModel(ranker, Percentiles.fit(unlabeled), positive_above, negative_below, prior, calibration)
+        unlabeled = OpenRows.of(ranking.score, sample)
+        percentiles = Percentiles.fit(unlabeled.scores)
+        positive_above = self._cut(source, ranker, held_out, unlabeled, prior)
+        unlikely_share = held_out.share_for_recall(RECALL_ABOVE_RELIABLE_NEGATIVES)
+        negative_below = min(positive_above, score_cut(unlabeled.scores, unlikely_share))
+        calibration = None
+        if prior is not None:
+            shares_below = percentiles.share_below(unlabeled.scores)
+            calibration = unlabeled.calibration(Calibration.fit(held_out, prior), shares_below, prior)
+        return PUModel(ranker, percentiles, positive_above, negative_below, prior, calibration)
+
+    def _cut(
+        self, source: Source, ranker: Ranker, held_out: HeldOut, unlabeled: OpenRows, prior: float | None
+    ) -> float:
+        """The score above which a row is predicted positive. A prior and a budget count the open rows alone."""
+        rule = self.threshold
+        if rule == "classifier" and self.boundary is not None:
+            return self.boundary
+        if rule in ("auto", "prior") and prior is not None:
+            return score_cut(unlabeled.scores[unlabeled.is_open], unlabeled.prior(prior))
+        if isinstance(rule, Target) and rule.budget and not _holds_all_unlabeled(source):
+            everyone = source.with_young_rows()
+            return counted_cut(everyone, lambda batch: ranker.rank(batch).score, unlabeled.scores, rule.budget)
+        return score_cut(unlabeled.scores, flagged_share(rule, held_out, source.warn))

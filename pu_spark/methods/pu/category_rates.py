@@ -7,6 +7,7 @@ import numpy as np
 
 from pu_spark.core.batch import Batch
 from pu_spark.core.storable import storable
+from pu_spark.estimates.open_rows import is_cleared
 from pu_spark.learners.fold_rates import PRIOR_POSITIVES, fold_counts, rate_bins, rate_table
 
 MANY_LEVELS = 64
@@ -21,13 +22,18 @@ class CategoryRates:
     steps: int
 
     @classmethod
-    def fit(cls, sample: Batch) -> Self:
+    def fit(cls, sample: Batch, with_cleared: bool = False) -> Self:
+        """`with_cleared` also describes each category by its checked rows alone: the positive and the cleared."""
+        counted = [sample]
+        if with_cleared:
+            counted.append(sample.take(is_cleared(sample) | (sample.labels == 1)))
         features, counts = [], []
-        for feature, levels in enumerate(sample.features.layout.categories):
-            if len(levels.values) > MANY_LEVELS:
-                codes = sample.features.categories[feature]
-                features.append(feature)
-                counts.append(fold_counts(sample.groups, sample.labels, codes, len(levels.values) + 2))
+        for rows in counted:
+            for feature, levels in enumerate(rows.features.layout.categories):
+                if len(levels.values) > MANY_LEVELS:
+                    codes = rows.features.categories[feature]
+                    features.append(feature)
+                    counts.append(fold_counts(rows.groups, rows.labels, codes, len(levels.values) + 2))
         return cls(features, counts, PRIOR_POSITIVES, _STEPS)
 
     @cached_property

@@ -70,7 +70,7 @@ class TreeMembers:
         binning = Binning.fit(sample.features.numbers)
         binned = binning.apply(sample.features)
         labels = sample.labels.astype(np.uint8)
-        category_rates = CategoryRates.fit(sample)
+        category_rates = CategoryRates.fit(sample, bags.learn_cleared)
         number_rates = NumberRates.fit(sample)
         rate_bins = _rate_bins(category_rates, number_rates, sample, FOLDS)
         memberships = [bags.training(sample, fold) for fold in range(FOLDS)]
