@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from pu_spark.core.contracts import Method, Metric
+from pu_spark.core.errors import InputError
 from pu_spark.data.roles import TableSettings
 from pu_spark.job.fitting import NewModel, metrics_frame
 from pu_spark.job.frames import checked_sample
@@ -34,6 +35,18 @@ class FittedModel:
 
     def __repr__(self) -> str:
         return f"<FittedModel {self._trained.method['name']} on {len(self._trained.encoder.columns)} columns>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the model file, which later releases can read whatever their classes are called."""
+        try:
+            return {"model": model_format.dumps(self._trained), "known": vars(self._known)}
+        except InputError:  # it holds a learner from outside scikit-learn
+            return {"model": self._trained, "known": vars(self._known)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        model = state["model"]
+        trained = TrainedModel.from_bytes(model) if isinstance(model, bytes) else model
+        vars(self).update(_trained=trained, _known=Known(**state["known"]))
 
     def _repr_html_(self) -> str:
         """What a notebook shows."""

@@ -1,11 +1,13 @@
 """Reasons for any rows, rows with no id, and what a notebook shows."""
 
 import logging
+import pickle
 
 import numpy as np
 import pandas as pd
 import pytest
 from deltalake import DeltaTable
+from sklearn.linear_model import LogisticRegression
 
 import pu_spark as pu
 from tests.tables import blobs, noisy_classes, raw_table
@@ -114,6 +116,19 @@ def test_a_model_remembers_its_cleared_cases(by, caplog):
     top = model.score(frame).query("not is_labeled").nlargest(2, "score").id
     assert model.score(frame.loc[top], negatives=top[:1]).is_predicted_positive.tolist() == [False, True]
     assert model.score(frame.loc[cleared].drop(columns=["id", "s"])).probability.max() > 0
+
+
+class OwnLearner(LogisticRegression):
+    """One that a model file cannot hold."""
+
+
+@pytest.mark.parametrize("learner", [None, OwnLearner()], ids=type)
+def test_a_pickle_keeps_the_model_and_its_positives(learner):
+    frame = FRAME.drop(columns="s")
+    model = pu.fit(frame, pu.PUBagging(trees=5, learner=learner), id="id", positives=FRAME.id[FRAME.s == 1])
+    pickled = pickle.dumps(model)
+    pd.testing.assert_frame_equal(pickle.loads(pickled).score(frame), model.score(frame))
+    assert (b"PUSPARK" in pickled) == (learner is None)
 
 
 def test_a_notebook_shows_the_figures_and_the_recall_curve_with_names_escaped(tmp_path):
