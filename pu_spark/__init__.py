@@ -1,4 +1,4 @@
-"""Rank hidden positives and find wrong labels, on Spark or pandas.
+"""Rank hidden positives and find wrong labels, on Spark or in memory.
 
 Names load on first use, so that executors import only what they run.
 """
