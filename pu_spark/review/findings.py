@@ -114,7 +114,7 @@ class Findings:
         else:
             claims = [(self.hidden, "{:,.0f}".format, f"of the unlabeled rows{window}", "are", "positive")]
         if self.hidden_value:
-            claims.append((self.hidden_value, _money, "of value", "is", "in those positives"))
+            claims.append((self.hidden_value, money, "of value", "is", "in those positives"))
         said = []
         for count, spell, subject, verb, claim in claims:
             value, lower, upper = map(spell, count)
@@ -138,7 +138,7 @@ class Findings:
         return said
 
 
-def _money(amount: float) -> str:
+def money(amount: float) -> str:
     return f"{amount:,.0f}" if amount >= 100 else f"{amount:.3g}"
 
 
