@@ -17,6 +17,7 @@ from pu_spark.features.columns import CONTEXT_PREFIX
 
 _SHORTLIST, _SHORTLIST_PER_CATEGORY = 64, 16
 _ROWS_PER_LEVEL = 40  # to find a category's means from
+_ROWS_OF_A_LARGE_LEVEL = 30
 _CLEAR_EFFECT = 4.0  # standard errors by which a category must move some column
 _FEWEST_CATEGORIES, _CENTRED_COLUMNS = 4, 400  # a narrow table has room for more categories
 _MOST_RATIO_COLUMNS = 512
@@ -93,7 +94,8 @@ class Screen:
             own_codes = codes[category, reference[first]]
             return _LevelTotals.of(own_codes[among], levels, filled[first][among], present[first][among])
 
-        shares = {category: totals(category, slice(None)).explained_share() for category in range(len(needed))}
+        usable = [at for at in range(len(needed)) if sample.times is None or _has_large_levels(codes[at])]
+        shares = {category: totals(category, slice(None)).explained_share() for category in usable}
         own_half, reference_half = (choice(sample.groups[each], 2, "peer screen") for each in (rows, reference))
         for category in _best(shares, max(_FEWEST_CATEGORIES, _CENTRED_COLUMNS // len(self._scales))):
             # Each half takes its means from the other. Leaving out only the row would shift class 0 alone.
@@ -222,3 +224,12 @@ def _divergence(positives: _Moments, others: _Moments) -> np.ndarray:
 def _best(merits: dict, most: int) -> list:
     """The keys with the highest merits above zero."""
     return sorted((key for key in merits if merits[key] > 0), key=lambda key: -merits[key])[:most]
+
+
+def _has_large_levels(codes: np.ndarray) -> bool:
+    """Whether most sampled rows have many peers. With `time`, only such a category is used.
+
+    Among a few peers, one later row moves the median, and may tell what became of an earlier one.
+    """
+    present = codes[codes >= FIRST_LEVEL]
+    return len(present) > 0 and bool(np.median(np.bincount(present)[present]) >= _ROWS_OF_A_LARGE_LEVEL)

@@ -74,6 +74,17 @@ def test_no_instant_is_a_feature():
     assert figures(model).value.filter(like="importance:").idxmax() == "importance:opened"
 
 
+def test_a_row_is_not_compared_with_a_few_later_peers():
+    """Each shop's later rows count its past cases, so that a row below its shop's usual count is a case."""
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"id": range(6000), "time": START + pd.to_timedelta(range(6000), "h")})
+    table["shop"] = random.permutation(np.arange(6000) // 4).astype(str)
+    table["label"] = random.random(6000) < 0.1
+    table["past_cases"] = table.groupby("shop").label.cumsum() - table.label + table.shop.astype(int) % 7
+    assert figures(pu.fit(table, QUICK, id="id", label="label", exclude="time")).value["auc"] > 0.6
+    assert figures(pu.fit(table, QUICK, **KEYS)).value["forward_auc"] < 0.56
+
+
 def test_ages_count_from_the_run_date_when_that_is_earlier(job):
     date = datetime.date(2024, 5, 1)
     result = job.run(TABLE, date, **KEYS)
