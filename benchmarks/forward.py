@@ -14,12 +14,12 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from deltalake import DeltaTable
 from sklearn.metrics import average_precision_score
 
 import pu_spark as pu
 from benchmarks.linked import SETS
 from benchmarks.measure import show
+from tests.stored import read
 from tests.streams import payments
 
 TIMES = {
@@ -100,7 +100,7 @@ def cloudwalk_top(folder: Path, seed: int) -> int:
         config = {"input": f"{work}/in.parquet", "output": f"{work}/out", "id": "id", "label": "y", "seed": seed}
         config |= {"time": "transaction_date", "entities": SETS["cloudwalk_chargebacks"][0]}
         pu.run(config | {"review": {"recent": times.max() - cut}})
-        queue = DeltaTable(f"{work}/out/review_queue").to_pandas()
+        queue = read(f"{work}/out/review_queue")
     return int(queue.id[queue.kind == "top"].isin(frauds).sum())
 
 

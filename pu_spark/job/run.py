@@ -1,15 +1,18 @@
 """One run, from top to bottom, and the two commands that take only its first steps."""
 
 import datetime
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
 from pu_spark.core.contracts import Method
 from pu_spark.core.secrets import without_secrets
 from pu_spark.data.config import Config
+from pu_spark.engines.interface import Input
 from pu_spark.job import preparing, reviewing
 from pu_spark.job.committing import commit, write_report
 from pu_spark.job.fitting import metrics_frame
@@ -37,18 +40,29 @@ class RunResult:
     report: Path | None
 
 
-def run_job(config: Config, date: datetime.date, options: Options) -> RunResult:
-    """Open, label, add context, sample, check, derive, fit, score, review and commit. Only the last step writes."""
-    with begin_night(config, date, options, records_failure=True) as night, ExitStack() as kept:
-        source = kept.enter_context(preparing.open_input(night))
+class _Prepared(NamedTuple):
+    source: Input
+    sampled: SampledTable
+    audit_date: datetime.date | None  # of the audit that the prior comes from
+
+
+@contextmanager
+def _prepare(night: Night) -> Iterator[_Prepared]:
+    """Open, label, add context, sample, check and derive. The input and its context are kept until the block ends."""
+    with preparing.open_input(night) as source:
         preparing.check_destination(night, source)
         labelled = preparing.label(night, source)
         preparing.check_against_history(night, source, labelled)
-        labelled = kept.enter_context(preparing.add_context(night, labelled))
-        sampled, audit_date = preparing.sample(night, labelled)
-        preparing.check_sample(night, sampled)
-        sampled = night.model.derive(sampled)
+        with preparing.add_context(night, labelled) as labelled:
+            sampled, audit_date = preparing.sample(night, labelled)
+            preparing.check_sample(night, sampled)
+            yield _Prepared(source, night.model.derive(sampled), audit_date)
 
+
+def run_job(config: Config, date: datetime.date, options: Options) -> RunResult:
+    """Prepare the table, and then fit, score, review and commit. Only the last step writes."""
+    with begin_night(config, date, options, records_failure=True) as night, _prepare(night) as prepared:
+        source, sampled, audit_date = prepared
         trained, metrics = night.model.get(sampled)
         if not options.force:
             check_better_than_chance(night.history, chance_finding(metrics))
@@ -67,7 +81,7 @@ def run_job(config: Config, date: datetime.date, options: Options) -> RunResult:
                 profile=profile | ({"prior_from_audit": audit_date.isoformat()} if audit_date else {}),
             )
             metrics += review.metrics
-            commit(night, source, labelled, trained, results, review.queue, metrics, record)
+            commit(night, source, sampled.labelled, trained, results, review.queue, metrics, record)
 
     return RunResult(
         run_id=night.run_id,
@@ -86,15 +100,8 @@ def run_job(config: Config, date: datetime.date, options: Options) -> RunResult:
 
 def check_job(config: Config, date: datetime.date, options: Options) -> tuple[Night, SampledTable]:
     """Take a run's steps up to the fit, which refuse whatever the run would refuse by then."""
-    with begin_night(config, date, options, records_failure=False) as night, ExitStack() as kept:
-        source = kept.enter_context(preparing.open_input(night))
-        preparing.check_destination(night, source)
-        labelled = preparing.label(night, source)
-        preparing.check_against_history(night, source, labelled)
-        labelled = kept.enter_context(preparing.add_context(night, labelled))
-        sampled, _ = preparing.sample(night, labelled)
-        preparing.check_sample(night, sampled)
-        return night, night.model.derive(sampled)
+    with begin_night(config, date, options, records_failure=False) as night, _prepare(night) as prepared:
+        return night, prepared.sampled
 
 
 def compare_methods(config: Config, date: datetime.date, methods: list[Method]) -> pd.DataFrame:

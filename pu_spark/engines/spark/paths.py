@@ -27,9 +27,7 @@ def qualified(spark: SparkSession, path: str) -> str:
         return path
     classic: Any = spark
     hadoop = classic._jvm.org.apache.hadoop.fs
-    file_system = hadoop.FileSystem.get(
-        classic._jsparkSession.sessionState().newHadoopConf()
-    )
+    file_system = hadoop.FileSystem.get(classic._jsparkSession.sessionState().newHadoopConf())
     if file_system.getUri().getScheme() == "file":
         return path
     return hadoop.Path(file_system.getWorkingDirectory(), path).toString()
