@@ -61,7 +61,7 @@ class NNPU(PUMethod):
         held_out = HeldOut.of(rank_sample(weighted, fair).held_out, fair)
         risks = non_negative_risk(held_out, sample.labeled_share / label_frequency)
         cut = score_cut(held_out.unlabeled, held_out.curve[0][np.argmin(np.round(risks, 12))])
-        shifted = [Shifted(each, -cut) for each in weighted.classifier.classifiers]
+        shifted: list[Classifier] = [Shifted(each, -cut) for each in weighted.classifier.classifiers]
         return CrossFitted(weighted.preprocessor, ByFold(shifted))
 
 
