@@ -115,7 +115,9 @@ def peers(
     rates = LogisticRegression().fit(ranks, known).predict_proba(ranks)[:, 1]
     propensity = np.minimum(rates / prior, 1)
     weights = np.where(known, compute_inverse_propensity_weights(propensity).weights, 1)
-    forest = RandomForestClassifier(100, min_samples_leaf=10, oob_score=True, random_state=0).fit(x, known, weights)
+    forest = RandomForestClassifier(100, min_samples_leaf=10, oob_score=test is train, random_state=0).fit(
+        x, known, weights
+    )
     scores = forest.oob_decision_function_ if test is train else forest.predict_proba(x_test)
     yield "pulearn SAR weights, column named, true prior", scores[:, 1], {}
 

@@ -6,7 +6,6 @@ is the slope of the held-out recall curve, so it does not change when the sample
 """
 
 from dataclasses import dataclass, field, fields
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -29,11 +28,37 @@ def likelihood_ratios(held_out: HeldOut) -> tuple[np.ndarray, np.ndarray]:
     return edges, isotonic_regression(np.diff(recall) / widths, weights=widths, increasing=False).x
 
 
+@storable("audited_recall")
+class AuditedRecall:
+    """The share of the hidden positives in each top share of U, by an audit."""
+
+    shares: np.ndarray
+    recalls: np.ndarray
+    trials: float  # how many independent positives the audit is worth
+
+
+@dataclass(frozen=True)
+class AuditedHeldOut(HeldOut):
+    """Held-out scores whose recall comes from an audit. The AUC and the curve are still the known positives'."""
+
+    audit: AuditedRecall = field(kw_only=True)
+
+    @property
+    def recall_trials(self) -> float:
+        return self.audit.trials
+
+    def recall(self, share: float) -> float:
+        return float(np.interp(share, self.audit.shares, self.audit.recalls))
+
+    def share_for_recall(self, recall: float) -> float:
+        return float(np.interp(recall, self.audit.recalls, self.audit.shares))
+
+
 @storable("calibration")
 class Calibration:
     shares_above: np.ndarray
     probabilities: np.ndarray
-    audit_trials: float | None = None  # for a curve from an audit: how many independent positives it is worth
+    audit: AuditedRecall | None = None  # where the probabilities come from an audit
 
     @classmethod
     def fit(cls, held_out: HeldOut, unlabeled_prior: float) -> Self:
@@ -60,32 +85,9 @@ class Calibration:
         return np.interp(1 - share_below, self.shares_above, self.probabilities)
 
     def corrected(self, held_out: HeldOut) -> HeldOut:
-        """The held-out scores, with the recall that these probabilities imply if they come from an audit."""
-        if self.audit_trials is None:
+        """The held-out scores, with the audit's recall if these probabilities come from one."""
+        if self.audit is None:
             return held_out
-        return AuditedHeldOut(**{each.name: getattr(held_out, each.name) for each in fields(held_out)}, audited=self)
-
-
-@dataclass(frozen=True)
-class AuditedHeldOut(HeldOut):
-    """Held-out scores whose recall comes from an audit. The AUC and the curve are still the known positives'."""
-
-    audited: Calibration = field(kw_only=True)
-
-    @cached_property
-    def _recalls(self) -> np.ndarray:
-        """The share of the hidden positives above each of the calibration's knots."""
-        shares, probabilities = self.audited.shares_above, self.audited.probabilities
-        found = np.cumsum([0, *np.diff(shares) * (probabilities[:-1] + probabilities[1:]) / 2])
-        return found / found[-1]
-
-    @property
-    def recall_trials(self) -> float:
-        assert self.audited.audit_trials is not None
-        return self.audited.audit_trials
-
-    def recall(self, share: float) -> float:
-        return float(np.interp(share, self.audited.shares_above, self._recalls))
-
-    def share_for_recall(self, recall: float) -> float:
-        return float(np.interp(recall, self._recalls, self.audited.shares_above))
+        return AuditedHeldOut(
+            **{each.name: getattr(held_out, each.name) for each in fields(held_out)}, audit=self.audit
+        )

@@ -11,10 +11,11 @@ import numpy as np
 from scipy.special import expit, ndtri
 
 from pu_spark.core.contracts import Metric
-from pu_spark.estimates.calibration import Calibration, likelihood_ratios
+from pu_spark.estimates.calibration import AuditedRecall, Calibration, likelihood_ratios
 from pu_spark.estimates.ranking import Z95, HeldOut, share_below
 
 _FEWEST_ANSWERS = 15  # of each kind
+_LEAST_STANDARD_ERRORS = 2.5  # which random labels reach in under 1% of audits
 _LEAST_BIAS = 0.55  # a large audit can be sure of a bias that is too small to matter
 _STRETCHES = 10  # of the ranking, each with as many audited rows, within which weights are compared
 _RATIO_FLOOR = 0.05  # where no known positive scores, hidden ones still may
@@ -31,12 +32,17 @@ class AuditedRows:
     scores: np.ndarray  # held out in the same way
     outcomes: np.ndarray  # 1, 0, or NaN for a row with no answer
     weights: np.ndarray  # how many rows of U each stands for
-    expected: np.ndarray  # each row's chance of being positive, if labels were given at random
+    unlabeled_prior: float
+
+    @cached_property
+    def _shares_below(self) -> np.ndarray:
+        return share_below(np.round(self.scores, 11), self.held_out.unlabeled)
 
     @cached_property
     def _positives(self) -> np.ndarray:
         """How many hidden positives each row stands for. A row with no answer is no sign of bias."""
-        return self.weights * np.where(np.isnan(self.outcomes), self.expected, self.outcomes)
+        if_unbiased = Calibration.fit(self.held_out, self.unlabeled_prior).probability(self._shares_below)
+        return self.weights * np.where(np.isnan(self.outcomes), if_unbiased, self.outcomes)
 
     def bias(self) -> Metric | None:
         """The chance that a known positive outscores a hidden one: a half, if labels were given at random.
@@ -51,21 +57,24 @@ class AuditedRows:
         error = Z95 * np.sqrt(np.square(shares * (outscored_by - value)).sum() + 1 / (12 * self.held_out.trials[0]))
         return Metric("label_bias", value, max(0.0, value - error), min(1.0, value + error))
 
-    def calibration(self, unlabeled_prior: float) -> Calibration:
+    def calibration(self) -> Calibration:
         """Probabilities by a weighted logistic regression of the outcomes on rank, shifted to average to the prior."""
+        from scipy.integrate import cumulative_trapezoid
         from scipy.optimize import brentq, isotonic_regression
         from sklearn.linear_model import LogisticRegression
 
         is_answered = ~np.isnan(self.outcomes)
-        shares_above = 1 - share_below(np.round(self.scores[is_answered], 11), self.held_out.unlabeled)
+        shares_above = 1 - self._shares_below[is_answered]
         weights = _stabilised(self.weights[is_answered], shares_above)
         regression = LogisticRegression(C=1 / _PENALTY, solver="newton-cholesky", tol=1e-10)
         slopes = regression.fit(self._predictors(shares_above), self.outcomes[is_answered], weights).coef_[0]
         fitted = self._predictors(_KNOTS) @ slopes
         log_odds = isotonic_regression(fitted, weights=np.gradient(_KNOTS), increasing=False).x
-        shift = brentq(lambda shift: np.trapezoid(expit(log_odds + shift), _KNOTS) - unlabeled_prior, -80, 80)
+        shift = brentq(lambda shift: np.trapezoid(expit(log_odds + shift), _KNOTS) - self.unlabeled_prior, -80, 80)
         trials = self._positives.sum() ** 2 / np.square(self._positives).sum()  # Kish's effective sample size
-        return Calibration(_KNOTS, expit(log_odds + shift), float(trials))
+        probabilities = expit(log_odds + shift)
+        found = cumulative_trapezoid(probabilities, _KNOTS, initial=0)
+        return Calibration(_KNOTS, probabilities, AuditedRecall(_KNOTS, found / found[-1], float(trials)))
 
     def _predictors(self, shares_above: np.ndarray) -> np.ndarray:
         """Two views of a rank: how much more often known positives have it than U, and its normal score."""
@@ -86,4 +95,6 @@ def _stabilised(weights: np.ndarray, shares_above: np.ndarray) -> np.ndarray:
 
 def is_clear(bias: Metric) -> bool:
     """Whether the hidden positives clearly score lower than the known ones."""
-    return (bias.lower or 0) > 0.5 and bias.value > _LEAST_BIAS
+    assert bias.lower is not None
+    standard_error = (bias.value - bias.lower) / Z95
+    return bias.value > max(0.5 + _LEAST_STANDARD_ERRORS * standard_error, _LEAST_BIAS)

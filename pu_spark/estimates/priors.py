@@ -74,8 +74,13 @@ def ceilings(held_out: HeldOut) -> list[Metric]:
     return metrics
 
 
-def given_prior(held_out: HeldOut, unlabeled_prior: float, flagged_share: float) -> list[Metric]:
-    """What can be said of the unlabeled rows once the share of positives among them is taken as known."""
+def given_prior(
+    held_out: HeldOut, unlabeled_prior: float, flagged_share: float, cleared_share: float = 0
+) -> list[Metric]:
+    """What can be said of the unlabeled rows once the share of positives among them is taken as known.
+
+    `flagged_share` of U scores above the cut. `cleared_share` of U does so but is cleared, and so is not flagged.
+    """
     share = held_out.labeled_share
     metrics = [
         Metric("prior", prior_of(unlabeled_prior, share)),
@@ -87,11 +92,8 @@ def given_prior(held_out: HeldOut, unlabeled_prior: float, flagged_share: float)
     elif unlabeled_prior < 1:
         corrected = (np.array(held_out.auc()[1:]) - unlabeled_prior / 2) / (1 - unlabeled_prior)
         metrics.append(Metric("corrected_auc", *np.clip(corrected, 0, 1)))
-    if flagged_share > 0:
+    if (called := flagged_share - cleared_share) > 0:
         recall = np.array([held_out.recall(flagged_share), *held_out.recall_interval(flagged_share)])
-        hits = np.minimum(recall * unlabeled_prior, flagged_share)
-        metrics += [
-            Metric("precision", *hits / flagged_share),
-            Metric("f1", *2 * hits / (flagged_share + unlabeled_prior)),
-        ]
+        hits = np.minimum(recall * unlabeled_prior, called)
+        metrics += [Metric("precision", *hits / called), Metric("f1", *2 * hits / (called + unlabeled_prior))]
     return metrics

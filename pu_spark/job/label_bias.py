@@ -1,25 +1,36 @@
 """The step that checks the labels against an answered audit, and corrects the model where they are biased."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from pu_spark.core.batch import Batch
 from pu_spark.core.contracts import Method, Metric
 from pu_spark.data.ids import as_tuples, id_texts
 from pu_spark.estimates.label_bias import AuditedRows, is_clear
-from pu_spark.estimates.ranking import HeldOut, share_below
+from pu_spark.estimates.open_rows import OpenRows, is_cleared, with_verdict
+from pu_spark.estimates.ranking import HeldOut
 from pu_spark.estimates.thresholds import Target, score_cut
 from pu_spark.job.audits import outcomes_of, usable_audit, verdicts_by_id
 from pu_spark.job.history import History
 from pu_spark.job.night import Night
 from pu_spark.job.sampling import SampledTable
 from pu_spark.job.trained import TrainedModel
-from pu_spark.methods.pu.base import RECALL_ABOVE_RELIABLE_NEGATIVES, PUModel, rank_sample
+from pu_spark.methods.pu.base import RECALL_ABOVE_RELIABLE_NEGATIVES, PUModel, Ranker, Ranking, rank_sample
 from pu_spark.store.delta_store import View
 from pu_spark.store.outputs import PastRun, id_columns, of_run
 
 _QUOTED_BUDGET = 0.1
+
+
+class _Checked(NamedTuple):
+    """Rows of U that someone has looked at, as `AuditedRows` takes them."""
+
+    scores: np.ndarray
+    outcomes: np.ndarray
+    weights: np.ndarray
 
 
 def correct_label_bias(
@@ -39,13 +50,19 @@ def correct_label_bias(
         fair = sampled.fair_sample()
         ranking = rank_sample(model.ranker, fair)
         known = model.held_out(ranking, fair)
-        audited = _audited_rows(night.history, run, sampled, model, known)
+        reviewed = _reviewed_rows(night.history, run, sampled, model.ranker)
+        parts = zip(reviewed, _listed_as_cleared(fair, ranking), strict=True)
+        scores, outcomes, weights = map(np.concatenate, parts)
+        audited = AuditedRows(known, scores, outcomes, weights, model.unlabeled_prior)
         if not (bias := audited.bias()):
             return trained, metrics
         if is_clear(bias):
-            corrected = replace(model, calibration=audited.calibration(model.unlabeled_prior))
+            unlabeled = OpenRows.of(ranking.score, fair)
+            shares_below = model.percentiles.share_below(unlabeled.scores)
+            calibration = unlabeled.calibration(audited.calibration(), shares_below, model.unlabeled_prior)
+            corrected = replace(model, calibration=calibration)
             hidden = corrected.held_out(ranking, fair)
-            corrected = _with_recall_cuts(corrected, night.config.method, hidden, ranking.score[fair.labels == 0])
+            corrected = _with_recall_cuts(corrected, night.config.method, hidden, unlabeled.scores)
             outdated = {metric.metric for metric in model.metrics(fair, ranking)}
             metrics = corrected.metrics(fair, ranking) + [each for each in metrics if each.metric not in outdated]
             night.journal.warn(_finding(run, known, hidden))
@@ -54,8 +71,8 @@ def correct_label_bias(
     return replace(trained, metrics=[*metrics]), metrics
 
 
-def _audited_rows(history: History, run: PastRun, sampled: SampledTable, model: PUModel, known: HeldOut) -> AuditedRows:
-    """Those of the audit's rows that tonight's table holds, with the model's held-out scores."""
+def _reviewed_rows(history: History, run: PastRun, sampled: SampledTable, ranker: Ranker) -> _Checked:
+    """Those of the audit's rows that tonight's table holds."""
     ids, weights = _ids_and_weights(history, run)
     outcomes = outcomes_of(ids, verdicts_by_id(history.verdicts))
     found = sampled.labelled.table.look_up(sampled.selection, id_texts(ids))
@@ -63,12 +80,16 @@ def _audited_rows(history: History, run: PastRun, sampled: SampledTable, model: 
     # A row that the held-out figures now count as known no longer stands for itself, only for others like it.
     is_known = rows.labels == 1 if sampled.fair_sample() is sampled.sample() else rows.is_input_positive
     weights = weights[found.positions] - is_known
-    scores = model.ranker.rank(rows.batch(sampled.encoder)).held_out
+    scores = ranker.rank(rows.batch(sampled.encoder)).held_out
     kept = np.flatnonzero((weights > 0) & ~np.isnan(scores))
     kept = kept[np.argsort(rows.keys[kept])]
-    assert model.calibration is not None
-    expected = model.calibration.probability(share_below(np.round(scores[kept], 11), known.unlabeled))
-    return AuditedRows(known, scores[kept], outcomes[found.positions[kept]], weights[kept], expected)
+    return _Checked(scores[kept], outcomes[found.positions[kept]], weights[kept])
+
+
+def _listed_as_cleared(fair: Batch, ranking: Ranking) -> _Checked:
+    """The sampled rows that the input calls cleared. They are part of U, but no audit draws them."""
+    listed = is_cleared(fair) & ~with_verdict(fair) & ~np.isnan(ranking.held_out)
+    return _Checked(ranking.held_out[listed], np.zeros(listed.sum()), fair.weights[listed])
 
 
 def _ids_and_weights(history: History, run: PastRun) -> tuple[pa.Table, np.ndarray]:
@@ -91,9 +112,8 @@ def _ids_and_weights(history: History, run: PastRun) -> tuple[pa.Table, np.ndarr
     return pa.concat_tables([id_columns(queue), earlier]), weights
 
 
-def _with_recall_cuts(model: PUModel, method: Method, hidden: HeldOut, unlabeled_scores: np.ndarray) -> PUModel:
+def _with_recall_cuts(model: PUModel, method: Method, hidden: HeldOut, scores: np.ndarray) -> PUModel:
     """The model with the cuts that promise a recall moved to where the audit puts that recall."""
-    scores = unlabeled_scores[~np.isnan(unlabeled_scores)]
     positive_above, threshold = model.positive_above, getattr(method, "threshold", None)
     if isinstance(threshold, Target) and threshold.recall is not None:
         positive_above = score_cut(scores, hidden.share_for_recall(threshold.recall))

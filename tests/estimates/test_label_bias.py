@@ -1,10 +1,11 @@
 """Simulated audits of synthetic scores, whose true probabilities are known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.special import expit
 
-from pu_spark.estimates.calibration import Calibration
 from pu_spark.estimates.label_bias import AuditedRows, is_clear
 from pu_spark.estimates.ranking import HeldOut, share_below
 
@@ -23,8 +24,11 @@ def audit(seed, tilt, by_value=False):
     interest = np.exp(0.7 * scores) * np.where(by_value & truth & (scores < 1), 5, 1)
     chances = np.minimum(400 * interest / interest.sum(), 1)
     drawn = random.random(len(scores)) < chances
-    expected = Calibration.fit(held_out, truth.mean()).probability(share_below(scores[drawn], held_out.unlabeled))
-    return AuditedRows(held_out, scores[drawn], truth[drawn].astype(float), 1 / chances[drawn], expected), scores, truth
+    return (
+        AuditedRows(held_out, scores[drawn], truth[drawn].astype(float), 1 / chances[drawn], truth.mean()),
+        scores,
+        truth,
+    )
 
 
 @pytest.mark.parametrize("by_value", [False, True])
@@ -39,7 +43,7 @@ def test_the_audits_probabilities_and_recall_are_true(by_value):
     errors, covered = [], []
     for seed in range(10):
         audited, scores, truth = audit(seed, 2, by_value)
-        calibration = audited.calibration(truth.mean())
+        calibration = audited.calibration()
         probability = calibration.probability(share_below(scores, audited.held_out.unlabeled))
         tenths = np.array_split(np.argsort(-scores), 10)
         errors.append(np.mean([abs(probability[rows].mean() - truth[rows].mean()) for rows in tenths]))
@@ -56,4 +60,4 @@ def test_the_audits_probabilities_and_recall_are_true(by_value):
 def test_a_handful_of_hits_says_nothing():
     audited, _, _ = audit(0, 2)
     few = np.where(np.cumsum(audited.outcomes) > 10, 0, audited.outcomes)
-    assert AuditedRows(audited.held_out, audited.scores, few, audited.weights, audited.expected).bias() is None
+    assert replace(audited, outcomes=few).bias() is None

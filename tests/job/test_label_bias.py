@@ -23,6 +23,11 @@ def unlabeled_scores(job, frame, date):
     return scores.assign(truth=TRUTH[scores.id])
 
 
+def calibration_error(scores):
+    tenths = scores.groupby(np.arange(len(scores)) * 10 // len(scores))[["probability", "truth"]].mean()
+    return (tenths.probability - tenths.truth).abs().mean()
+
+
 def is_called_biased(result):
     return any("labels are biased" in warning for warning in result.warnings)
 
@@ -47,8 +52,7 @@ def test_biased_labels_are_named_and_corrected(job):
     still_open = scores[~scores.id.isin(job.rows("verdicts").id)]
     remaining = still_open.truth[: len(still_open) // 10].sum() / still_open.truth.sum()
     assert after.value["remaining_recall_at_10pct"] == pytest.approx(remaining, abs=0.08)
-    tenths = still_open.groupby(np.arange(len(still_open)) * 10 // len(still_open))[["probability", "truth"]].mean()
-    assert (tenths.probability - tenths.truth).abs().mean() < 0.04
+    assert calibration_error(still_open) < 0.04
 
     # The stored model keeps the correction.
     third = job.run(BIASED, THIRD, method=method, model="latest").metrics.set_index("metric").value
@@ -76,3 +80,14 @@ def test_an_audit_of_rows_that_have_left_the_table_corrects_nothing(here):
     review(job, FIRST)
     second = job.run(BIASED[~BIASED.id.isin(job.rows("verdicts").id)], SECOND, force=True)
     assert "label_bias" not in set(second.metrics.metric)
+
+
+def test_probabilities_are_true_beside_a_list_of_cleared_rows(here):
+    job = Job("local")
+    cleared = BIASED[~TRUTH & (BIASED.a + BIASED.b > 1) & (BIASED.id % 3 > 0)]
+    cleared[["id"]].to_csv("cleared.csv", index=False)
+    job.run(BIASED, FIRST, negatives="cleared.csv", review={"audit": 1000})
+    review(job, FIRST)
+    assert is_called_biased(job.run(BIASED, SECOND, negatives="cleared.csv"))
+    scores = unlabeled_scores(job, BIASED, SECOND)
+    assert calibration_error(scores[~scores.id.isin([*cleared.id, *job.rows("verdicts").id])]) < 0.04

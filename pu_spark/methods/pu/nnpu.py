@@ -69,5 +69,5 @@ def _unlabeled_prior(source: Source, sample: Batch) -> float:
     """The stated positive share of U, or else its best-bin ceiling by a small ensemble."""
     if (stated := stated_unlabeled_prior(source.prior, sample)) is not None:
         return max(stated, 0.0)
-    pilot = PUBagging(trees=_PILOT_TREES).learn(source, sample)
+    pilot = PUBagging(trees=_PILOT_TREES).learn_plain(source, sample)
     return priors.best_bin(HeldOut.of(rank_sample(pilot, sample).held_out, sample))[0]

@@ -101,7 +101,7 @@ class SarEM(PUMethod):
         resolved(self.propensity_columns, source.sample().features.layout)
 
     def learn(self, source: Source, sample: Batch) -> Ranker:
-        g = PUBagging(trees=self.trees).learn(source, sample)
+        g = PUBagging(trees=self.trees).learn_plain(source, sample)
         rows, labelling = _labelling(source, sample, g)
         names = resolved(self.propensity_columns, sample.features.layout) or _best_column(rows, labelling)
         if not names:
