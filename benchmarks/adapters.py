@@ -81,18 +81,20 @@ def one_row() -> pd.DataFrame:
     """Milliseconds for a warm default model, on the demo's 14 mixed columns and on 20 numbers."""
     accounts = synthetic_accounts(5000).drop(columns="truly_fraud")
     mixed = pu.fit(accounts, id="account_id", label="confirmed_fraud", text="last_message")
-    account = accounts.drop(columns=["account_id", "confirmed_fraud"]).head(1)
+    arrivals = accounts.drop(columns=["account_id", "confirmed_fraud"])
     numbers = synthetic_rows(5000)
     model = pu.fit(numbers, id="id", label="known")
     classifier = PUClassifier().fit(numbers[COLUMNS].to_numpy(), numbers.known)
-    row = numbers[COLUMNS].head(1)
     cases = {
-        "score, mixed columns, pandas": (mixed.score, account),
-        "score, mixed columns, Arrow": (mixed.score, pa.Table.from_pandas(account)),
-        "score, numbers, pandas": (model.score, row),
-        "PUClassifier, numbers, array": (classifier.decision_function, row.to_numpy()),
+        "score, mixed columns, pandas": (mixed.score, arrivals),
+        "score, mixed columns, Arrow": (mixed.score, pa.Table.from_pandas(arrivals)),
+        "score, numbers, pandas": (model.score, numbers[COLUMNS]),
+        "PUClassifier, numbers, array": (classifier.decision_function, numbers[COLUMNS].to_numpy()),
     }
-    times = {name: [1000 * timed(score, own)[0] for _ in range(520)][20:] for name, (score, own) in cases.items()}
+    times = {
+        name: [1000 * timed(score, rows[at : at + 1])[0] for at in range(520)][20:]
+        for name, (score, rows) in cases.items()
+    }
     return pd.DataFrame(times).quantile([0.5, 0.99]).T
 
 

@@ -17,10 +17,11 @@ _SHOWN_CHARACTERS = 200
 
 def standardised(values: pa.Array | pa.ChunkedArray) -> pa.Array:
     """The values as one array of their standard type. Strings are large, so that a column may pass 2 GB."""
-    type_ = standard_type(values.type)
+    type_ = _roomy(standard_type(values.type))
     if pa.types.is_dictionary(values.type):
         values = values.cast(values.type.value_type)
-    values = values.cast(options=pc.CastOptions(_roomy(type_), allow_time_truncate=True))
+    if values.type != type_ or is_list(type_):  # equal types of list may still name their items differently
+        values = values.cast(options=pc.CastOptions(type_, allow_time_truncate=True))
     return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
 
 
@@ -49,6 +50,8 @@ def plain_values(array: pa.Array, kind: Kind) -> pd.Series:
 
 
 def _floats(array: pa.Array) -> pa.Array:
+    if pa.types.is_float64(array.type):
+        return array
     if pa.types.is_timestamp(array.type) or pa.types.is_duration(array.type):
         return pc.divide(array.cast(pa.int64()).cast(pa.float64(), safe=False), 1e6)
     if pa.types.is_date(array.type):

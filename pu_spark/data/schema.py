@@ -9,7 +9,15 @@ from pyarrow import types
 from pu_spark.core.errors import InputError, did_you_mean, listing
 from pu_spark.features.columns import Kind
 
-_NUMERIC = (types.is_integer, types.is_floating, types.is_decimal, types.is_boolean, types.is_duration, types.is_null)
+_LIKE_NUMBERS = (types.is_decimal, types.is_boolean, types.is_duration, types.is_null)
+_WIDER = {
+    pa.date64(): pa.date32(),
+    pa.float16(): pa.float32(),
+    pa.uint8(): pa.int16(),
+    pa.uint16(): pa.int32(),
+    pa.uint32(): pa.int64(),
+    pa.uint64(): pa.decimal128(20, 0),
+}
 
 
 def is_string(type_: pa.DataType) -> bool:
@@ -22,6 +30,8 @@ def is_list(type_: pa.DataType) -> bool:
 
 def kind_of(type_: pa.DataType) -> Kind | None:
     """The kind of feature that a type gives, or None when it can give none."""
+    if types.is_floating(type_) or types.is_integer(type_):
+        return "number"
     if is_string(type_):
         return "category"
     if types.is_date(type_):
@@ -31,11 +41,13 @@ def kind_of(type_: pa.DataType) -> Kind | None:
     if is_list(type_):
         item = kind_of(type_.value_type)
         return "vector" if item == "number" else "tags" if item == "category" else None
-    return "number" if any(test(type_) for test in _NUMERIC) else None
+    return "number" if any(test(type_) for test in _LIKE_NUMBERS) else None
 
 
 def standard_type(type_: pa.DataType) -> pa.DataType:
     """The type that Spark and Delta would hold these values in."""
+    if types.is_float64(type_) or types.is_signed_integer(type_):
+        return type_
     if types.is_dictionary(type_):
         return standard_type(type_.value_type)
     if is_string(type_):
@@ -48,15 +60,7 @@ def standard_type(type_: pa.DataType) -> pa.DataType:
         return pa.duration("us")
     if types.is_large_binary(type_) or types.is_fixed_size_binary(type_):
         return pa.binary()
-    wider = {
-        pa.date64(): pa.date32(),
-        pa.float16(): pa.float32(),
-        pa.uint8(): pa.int16(),
-        pa.uint16(): pa.int32(),
-        pa.uint32(): pa.int64(),
-        pa.uint64(): pa.decimal128(20, 0),
-    }
-    return type_ if isinstance(type_, pa.BaseExtensionType) else wider.get(type_, type_)
+    return type_ if isinstance(type_, pa.BaseExtensionType) else _WIDER.get(type_, type_)
 
 
 def unusable_type(description: str) -> pa.DataType:

@@ -46,7 +46,7 @@ def _arrow_column(frame: Any, position: int) -> pa.Array | pa.ChunkedArray:
 
 def without_nan(array: pa.Array) -> pa.Array:
     """NaN means missing, as it does in pandas."""
-    if pa.types.is_floating(array.type) and pc.any(is_nan := pc.is_nan(array)).as_py():
+    if pa.types.is_floating(array.type) and (is_nan := pc.is_nan(array)).true_count:
         return pc.if_else(is_nan, None, array)
     return array
 

@@ -44,11 +44,12 @@ def table_of(frame: Any, name: str) -> LocalTable:
 
 def _is_number_codes(values: pd.Series) -> bool:
     """Whether a column is an unordered `category` of whole numbers, which name things and measure nothing."""
-    if isinstance(values.dtype, pd.ArrowDtype) and pa.types.is_dictionary(values.dtype.pyarrow_dtype):
+    dtype = values.dtype
+    if isinstance(dtype, pd.ArrowDtype):
         return arrow_frames.is_number_codes(pa.array(values))
-    if not isinstance(values.dtype, pd.CategoricalDtype) or values.dtype.ordered:
+    if not isinstance(dtype, pd.CategoricalDtype) or dtype.ordered:
         return False
-    categories = values.dtype.categories
+    categories = dtype.categories
     return categories.dtype.kind in "iuf" and bool((categories.to_numpy(float) % 1 == 0).all())
 
 
@@ -65,7 +66,8 @@ def _to_arrow(values: pd.Series) -> pa.Array:
     if values.dtype == object and _holds_ml_vectors(values.to_numpy()):
         values = values.map(lambda vector: vector.toArray(), na_action="ignore")
     try:
-        array = pa.array(values, from_pandas=True)
+        is_numpy = isinstance(values.dtype, np.dtype)  # Arrow takes longer to unwrap a Series than to read a few rows
+        array = pa.array(values.values if is_numpy else values, from_pandas=True)
         if isinstance(array.type, pa.BaseExtensionType):  # UUIDs, periods and intervals
             array = pa.array(values.astype(object).map(str, na_action="ignore"), from_pandas=True)
         array = standardised(array)
@@ -100,17 +102,17 @@ def beside_ids(rows: pa.Table, frame: Any, roles: Roles, classes: Collection[str
     """The ids of `frame` and then `rows`, with its index, and with its label's type for the columns of `classes`."""
     if not isinstance(frame, pd.DataFrame):
         return arrow_frames.beside_ids(rows, frame, roles, classes)
-    columns = {name: _column(frame, name).array for name in roles.ids}
+    columns = {name: _column(frame, name).array.copy() for name in roles.ids}
     for name, values in zip(rows.column_names, rows.columns, strict=True):
         if name in classes:
             columns[name] = _like_label(values, _column(frame, str(roles.label)))
         elif is_list(values.type):
             columns[name] = pd.Series(values.to_pylist(), dtype=object).array
         else:
-            columns[name] = values.to_numpy()
+            columns[name] = values.to_numpy().copy()  # Arrow's own memory is read-only
     # A level that is named like a column would make that name ambiguous in a merge.
     index = frame.index.set_names([None if str(name) in columns else name for name in frame.index.names])
-    return pd.DataFrame(columns, index=index, copy=True)
+    return pd.DataFrame(columns, index=index, copy=False)
 
 
 def _column(frame: pd.DataFrame, name: str) -> pd.Series:
