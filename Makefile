@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test quick-test spark-test fault-test lowest-test deploy-test s3-test lint pack setup deploy-setup benchmark-setup
+.PHONY: demo test quick-test spark-test fault-test lowest-test deploy-test s3-test hadoop-test lint pack setup deploy-setup benchmark-setup
 
 demo: setup
 	$(BIN)/pu-spark demo --engine spark
@@ -18,16 +18,20 @@ spark-test: setup
 fault-test: setup
 	$(BIN)/pytest -m "not deploy" tests/faults
 
-# Two tests hold only at the versions in constraints.txt: the jar's name, and a stored scikit-learn learner.
+# The lowest versions include Spark 3.5 and Delta 3. Two tests hold only at the versions in constraints.txt:
+# the jar's name, and a stored scikit-learn learner.
 lowest-test: .tools/lowest/installed
-	.tools/lowest/bin/pytest --ignore tests/spark --ignore tests/methods --ignore tests/review \
-		-k "not installed_versions and not scikit_learn"
+	.tools/lowest/bin/pytest --ignore tests/methods --ignore tests/review \
+		-k "not installed_versions and not scikit_learn and (not test_parity or 17 or hash_alike or ml_vectors)"
 
 deploy-test: deploy-setup
-	$(BIN)/pytest -m deploy tests/deploy --ignore tests/deploy/test_s3.py
+	$(BIN)/pytest -m deploy tests/deploy --ignore tests/deploy/test_s3.py --ignore tests/deploy/test_yarn.py
 
 s3-test: setup .tools/seaweedfs/bin/weed
 	$(BIN)/pytest -m deploy tests/deploy/test_s3.py
+
+hadoop-test: setup .tools/hadoop/installed
+	$(BIN)/pytest -m deploy tests/deploy/test_yarn.py
 
 pack: setup
 	$(BIN)/python deploy/pack.py dist/pu_spark.tar.gz
@@ -41,7 +45,7 @@ lint: setup
 
 setup: .venv/installed
 
-deploy-setup: .venv/connect-installed .tools/airflow/installed
+deploy-setup: .venv/connect-installed .tools/airflow/installed .tools/airflow2/installed
 
 benchmark-setup: setup
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[benchmarks]"
@@ -64,9 +68,15 @@ benchmark-setup: setup
 		--editable . chispa hypothesis polars pytest
 	touch $@
 
-.tools/airflow/installed: tests/deploy/airflow-requirements.txt
-	$(PYTHON) -m venv --clear .tools/airflow
-	.tools/airflow/bin/python -m pip install --quiet --disable-pip-version-check --no-compile --requirement $<
+.tools/airflow/installed .tools/airflow2/installed: .tools/%/installed: tests/deploy/%-requirements.txt
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile --no-deps --requirement $<
+	touch $@
+
+.tools/hadoop/installed: tests/deploy/hadoop/pom.xml
+	@command -v mvn >/dev/null || { echo "Install Maven, which fetches Hadoop's jars"; exit 1; }
+	rm -rf $(@D)
+	mvn --quiet --batch-mode --file $< dependency:copy-dependencies -DoutputDirectory="$(CURDIR)/$(@D)"
 	touch $@
 
 .tools/seaweedfs/bin/weed:

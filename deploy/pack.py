@@ -25,6 +25,8 @@ PYTHONPATH=$(cd "$(dirname "$0")/../lib" && pwd)${{PYTHONPATH:+:$PYTHONPATH}}
 export PYTHONPATH
 exec "${{PU_SPARK_PYTHON:-python{sys.version_info.major}.{sys.version_info.minor}}}" -s "$@"
 """
+# Python skips the .pth files of a folder on PYTHONPATH. One of them gives pyspark 3.5 its distutils.
+_SITE = "import os, site\nsite.addsitedir(os.path.dirname(__file__))\n"
 _WARM_UP = """
 import pu_spark as pu
 from pu_spark.demo import synthetic_accounts
@@ -83,6 +85,7 @@ def pack(archive: Path) -> None:
     with tempfile.TemporaryDirectory(dir=archive.parent) as scratch:
         staged, unfinished = Path(scratch, "lib"), Path(scratch, "archive")
         stage_with_kernels(staged)
+        (staged / "sitecustomize.py").write_text(_SITE)
         with tarfile.open(unfinished, "w:gz", compresslevel=1, dereference=True, format=tarfile.GNU_FORMAT) as tar:
             launcher = tarfile.TarInfo("bin/python")
             launcher.size, launcher.mode = len(_LAUNCHER), 0o755

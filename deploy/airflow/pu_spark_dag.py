@@ -1,28 +1,75 @@
 """Builds the Airflow DAG of one nightly job. Airflow's environment cannot hold pu_spark, so this never imports it."""
 
 import datetime
-from collections.abc import Mapping, Sequence
+import inspect
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
-from airflow.sdk import DAG, Asset, AssetOrTimeSchedule, BaseHook, CronTriggerTimetable, Param, literal
+from airflow.version import version
+
+_AIRFLOW = tuple(map(int, version.split(".")[:2]))
+if _AIRFLOW >= (3, 0):
+    from airflow.sdk import DAG, Asset, Param, literal
+else:
+    from airflow import DAG
+    from airflow.datasets import Dataset as Asset
+    from airflow.models.param import Param
+    from airflow.utils.template import literal
+if _AIRFLOW >= (3, 2):
+    from airflow.sdk import AssetOrTimeSchedule, CronTriggerTimetable
+    from airflow.sdk.exceptions import AirflowFailException
+else:
+    from airflow.exceptions import AirflowFailException
+    from airflow.timetables.trigger import CronTriggerTimetable
+
+    if _AIRFLOW >= (3, 0):
+        from airflow.timetables.assets import AssetOrTimeSchedule
+    else:
+        from airflow.timetables.datasets import DatasetOrTimeSchedule as AssetOrTimeSchedule
 
 _DATE = "{{ params.date or run_date(dag_run) }}"
 # A submit that someone marked as successful has returned no time.
 _SINCE = "{{ ti.xcom_pull(task_ids='submit') or dag_run.start_date.isoformat() }}"
+_REFUSED = 2  # pu_spark's exit code for a bad config or input
+# In cluster mode, spark-submit only prints the driver's exit code. These are YARN's and Kubernetes' words.
+_REFUSED_ON_CLUSTER = re.compile(rf"(User application exited with status|\bexit code:) {_REFUSED}\b")
 
 
 class TimedSubmit(SparkSubmitOperator):
-    """Returns the time at which it began."""
+    """Returns the time at which it began. A job that was refused fails for good, as a retry would be refused too."""
+
+    is_refused = False
 
     def execute(self, context: Any) -> Any:
-        # Given an unknown connection, the operator would submit to YARN.
-        BaseHook.get_connection(self._conn_id)
-        began = datetime.datetime.now(datetime.UTC)
-        super().execute(context)
+        self._hook = hook = self._get_hook()
+        hook.get_connection(self._conn_id)  # given an unknown connection, the hook would submit to YARN
+        read_log = hook._process_spark_submit_log
+        hook._process_spark_submit_log = lambda lines: read_log(self._watched(lines))
+        began = datetime.datetime.now(datetime.timezone.utc)
+        try:
+            super().execute(context)
+        except Exception as error:
+            if self.is_refused or (hook._submit_sp and hook._submit_sp.returncode == _REFUSED):
+                raise AirflowFailException("pu_spark refused the job. The driver's log says why.") from error
+            raise
         return began.isoformat()
+
+    def _watched(self, lines: Iterable[str]) -> Iterator[str]:
+        for line in lines:
+            if self._deploy_mode == "cluster" and _REFUSED_ON_CLUSTER.search(line):
+                self.is_refused = True
+            yield line
+
+
+def _schedule(cron: str | None, timezone: str, assets: Sequence[Asset]) -> Any:
+    nights = CronTriggerTimetable(cron, timezone=timezone) if cron else None
+    if nights and assets:
+        return AssetOrTimeSchedule(timetable=nights, **{"assets" if _AIRFLOW >= (3, 0) else "datasets": assets})
+    return nights or assets or None
 
 
 def nightly_dag(
@@ -72,8 +119,6 @@ def nightly_dag(
         "spark_binary": str(root / "deploy/spark-submit"),
         "properties_file": literal(str(root / properties)),
         "deploy_mode": "client",
-        # A rerun is harmless, and reattaching to a YARN job needs the resource manager's address.
-        "durable": False,
         "retries": 2,
         "retry_delay": datetime.timedelta(minutes=10),
         "execution_timeout": datetime.timedelta(hours=6),
@@ -81,12 +126,15 @@ def nightly_dag(
         "max_active_tis_per_dag": 1,
         **(operator or {}),
     }
-    nights = CronTriggerTimetable(cron, timezone=timezone) if cron else None
+    if "durable" in inspect.signature(SparkSubmitOperator.__init__).parameters:
+        # A rerun is harmless, and reattaching to a YARN job needs the resource manager's address.
+        shared.setdefault("durable", False)
     with DAG(
         dag_id,
-        schedule=AssetOrTimeSchedule(timetable=nights, assets=assets)
-        if nights and assets
-        else nights or assets or None,
+        schedule=_schedule(cron, timezone, assets),
+        start_date=datetime.datetime(
+            2000, 1, 1, tzinfo=datetime.timezone.utc
+        ),  # Airflow 2 schedules nothing without one
         catchup=False,
         max_active_runs=1,
         params={"date": Param(None, type=["null", "string"], format="date", description="Overrides the run's date.")},

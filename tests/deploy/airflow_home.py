@@ -7,12 +7,11 @@ import shutil
 from tests.deploy.job import ROOT
 from tests.deploy.processes import run
 
-BIN = ROOT / ".tools/airflow/bin"
-
 
 class Airflow:
-    def __init__(self, folder, environment):
-        assert BIN.exists(), "Airflow is not installed. Run `make deploy-setup`."
+    def __init__(self, name, folder, environment):
+        self.bin = ROOT / ".tools" / name / "bin"
+        assert self.bin.exists(), "Airflow is not installed. Run `make deploy-setup`."
         self.folder, self.dags = folder, folder / "dags"
         shutil.copytree(ROOT / "deploy/airflow", self.dags)
         self.environment = environment | {
@@ -27,12 +26,12 @@ class Airflow:
             "PU_SPARK_HOME": str(ROOT),
             "PYTHONPATH": os.pathsep.join([str(self.dags), *filter(None, [environment.get("PYTHONPATH")])]),
         }
-        run([BIN / "airflow", "db", "migrate"], env=self.environment, cwd=folder)
+        run([self.bin / "airflow", "db", "migrate"], env=self.environment, cwd=folder)
 
     def carry_out(self, requests, **variables):
         """The tasks' final states for each request, and the log."""
         results = self.folder / "results.json"
-        command = [BIN / "python", ROOT / "tests/deploy/airflow_runs.py", json.dumps(requests), results]
+        command = [self.bin / "python", ROOT / "tests/deploy/airflow_runs.py", json.dumps(requests), results]
         log = run(
             command, env=self.environment | {key: str(value) for key, value in variables.items()}, cwd=self.folder
         )

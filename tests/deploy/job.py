@@ -18,17 +18,18 @@ class Job:
     def __init__(self, folder):
         self.frame = synthetic_accounts(3000).drop(columns="truly_fraud")
         self.input, self.output, self.config = folder / "accounts", folder / "out", folder / "job.yaml"
+        self.keys = dict(KEYS)
         self.input.mkdir()
         for part in range(4):
             self.frame[part::4].to_parquet(self.input / f"{part}.parquet", index=False)
         self.write_config()
 
     def write_config(self, **changes):
-        keys = KEYS | {"input": str(self.input), "output": str(self.output), "method": METHOD}
+        keys = self.keys | {"input": str(self.input), "output": str(self.output), "method": METHOD}
         self.config.write_text(yaml.safe_dump(keys | changes))
 
     def assert_scores_match_pandas(self, found):
-        expected = pu.fit(self.frame, METHOD, **KEYS).score(self.frame).sort_values("account_id")
+        expected = pu.fit(self.frame, METHOD, **self.keys).score(self.frame).sort_values("account_id")
         found = found.sort_values("account_id")
         assert np.nanstd(expected.score) > 0.05
         assert found.account_id.tolist() == expected.account_id.tolist()

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import yaml
+from pyspark.errors import AnalysisException
 from pyspark.sql import SparkSession
 
 import pu_spark as pu
@@ -28,6 +29,22 @@ def settings(spark):
     return {key: value for key, value in spark.sql("SET").collect() if not key.startswith(SET_BY_DELTA)}
 
 
+def forbid_what_serverless_does(spark):
+    """Serverless Spark keeps no cache, and shows few settings: not even a default comes back for the rest."""
+
+    get = type(spark.conf).get
+
+    def refuse(*_):
+        raise AnalysisException("Not available on serverless compute")
+
+    def get_for_pyspark_alone(*arguments):
+        is_ours = sys._getframe(1).f_globals["__name__"].startswith("pu_spark")
+        return (refuse if is_ours else get)(*arguments)
+
+    type(spark.conf).get = get_for_pyspark_alone
+    type(spark.range(1)).persist = refuse
+
+
 def main(address, config):
     builder = SparkSession.Builder()
     builder = builder.remote(address) if address.startswith("sc:") else builder.master(address).config(map=DELTA)
@@ -38,6 +55,8 @@ def main(address, config):
 
     model = pu.fit(frame, **{key: keys[key] for key in keys.keys() - {"input", "output", "spark"}})
     to_arrow(model.score(frame)).to_pandas().to_parquet(config.with_name("scored.parquet"))
+    if address.startswith("sc:"):
+        forbid_what_serverless_does(spark)
     # A session is active only in the thread that made it.
     with ThreadPoolExecutor(1) as thread:
         thread.submit(pu.run, config, "2027-01-01").result()

@@ -10,6 +10,7 @@ from tests.deploy.processes import run
 pytestmark = pytest.mark.deploy
 
 
+@pytest.mark.parametrize("airflow", ["airflow"], indirect=True, scope="session")
 def test_a_night_gives_what_pandas_gives_and_an_old_success_does_not_pass_the_check(airflow, job):
     config = job.config.rename(job.config.with_name("it's {{ 1 + 1 }} $(echo x); y.yaml"))
     night = {"dag": "pu_spark_nightly", "scheduled_after": "2026-06-01T00:00:00Z", "retries": 0}

@@ -10,8 +10,8 @@ pytestmark = pytest.mark.deploy
 
 TEXT = "where=note = '{{ 1 + 1 }} $(echo x); \"y\"'"
 DAGS = f"""
-from airflow.sdk import Asset
-from pu_spark_dag import nightly_dag
+# Airflow reads only the files that name it.
+from pu_spark_dag import Asset, nightly_dag
 
 keys = dict(home="/opt/a {{{{ b }}}}", config="job.yaml")
 def of(name, operator={{}}, **more):
@@ -23,6 +23,8 @@ on_asset = of("on_asset", timezone="Asia/Shanghai", cron=None, assets=[Asset("ac
 text = of("text", changes=[{TEXT!r}], run_options=["--model", "{{{{ latest }}}}"])
 cluster = of("cluster", dict(deploy_mode="cluster", archives="/a.tar.gz#environment"))
 flaky = of("flaky")
+refused = of("refused")
+refused_on_yarn = of("refused_on_yarn", dict(deploy_mode="cluster"))
 unconnected = of("unconnected", dict(conn_id="absent"))
 
 assert east.max_active_runs == 1 and not east.catchup
@@ -34,7 +36,10 @@ calls = pathlib.Path(__file__).with_name("calls")
 is_first_flaky = "flaky.submit" in sys.argv and "flaky" not in calls.read_text()
 with calls.open("a") as file:
     print(json.dumps([time.time(), *sys.argv[1:]]), file=file)
-sys.exit(is_first_flaky)
+if "refused_on_yarn.submit" in sys.argv:
+    print("diagnostics: User application exited with status 2")
+    sys.exit(1)
+sys.exit(2 if "refused.submit" in sys.argv else is_first_flaky)
 """
 DATES = {
     "scheduled, east of UTC": ({"dag": "east", "scheduled_after": "2026-06-01T00:00Z"}, "2026-06-02"),
@@ -45,7 +50,7 @@ DATES = {
     "manual, with a date": ({"dag": "west", "params": {"date": "2026-02-03"}}, "2026-02-03"),
     "asset-triggered": ({"dag": "on_asset", "run_after": "2026-06-05T16:01Z"}, "2026-06-06"),
 }
-OTHERS = ["text", "cluster", "flaky", "unconnected"]
+OTHERS = ["text", "cluster", "flaky", "refused", "refused_on_yarn", "unconnected"]
 
 
 def after(option, call):
@@ -98,6 +103,12 @@ def test_a_failed_submit_is_retried_and_the_check_counts_from_the_retry(outcome)
     failed, retried, check = calls_of("flaky", outcome)
     assert outcome[1]["flaky"] == {"submit": "success", "check_runs_table": "success"}
     assert failed[0] < datetime.datetime.fromisoformat(after("--since", check)).timestamp() < retried[0]
+
+
+@pytest.mark.parametrize("dag", ["refused", "refused_on_yarn"])
+def test_a_refusal_is_not_retried(outcome, dag):
+    assert outcome[1][dag]["submit"] == "failed"
+    assert len(calls_of(dag, outcome)) == 1
 
 
 def test_a_missing_connection_fails_and_submits_nothing(outcome):

@@ -38,9 +38,17 @@ def test_a_classic_session(job, environment):
 
 def test_a_connect_session(connect, job, environment, tmp_path):
     without_java = environment | {"JAVA_HOME": str(tmp_path)}
+    job.keys["entities"] = ["device_id"]
     assert_same_scores_and_session_left_alone(connect, job, without_java)
 
     check = [sys.executable, ROOT / "jobs/check_run.py", job.config, "--since", "2020-01-01T00:00Z", "--date"]
     remote = without_java | {"SPARK_REMOTE": connect}
     assert "succeeded" in run([*check, "2027-01-01"], env=remote)
     assert "No run of 2027-01-02" in run([*check, "2027-01-02"], 1, env=remote)
+
+    # Under /proc/self, the server's working directory is not the client's, as if they were two machines.
+    (tmp_path / "client").mkdir()
+    query = [f"{environment['PU_SPARK_VENV']}/bin/pu-spark", "query", job.config, "--set", "output=/proc/self/cwd/out"]
+    assert "3000" in run([*query, "SELECT count(*) FROM latest_scores"], env=remote, cwd=tmp_path / "client").replace(
+        ",", ""
+    )

@@ -1,42 +1,17 @@
 """The packed archive, on a master and two workers whose Python has no packages."""
 
-import os
 import shutil
 import sys
 import tarfile
-import venv
 from contextlib import ExitStack
 
 import pytest
 
+from pu_spark.engines.spark.versions import delta_package
 from tests.deploy.job import ROOT, read
 from tests.deploy.processes import LOOPBACK, SPARK_HOME, free_ports, run, server
 
 pytestmark = pytest.mark.deploy
-
-
-@pytest.fixture(scope="module")
-def archive(tmp_path_factory):
-    path = tmp_path_factory.mktemp("dist") / "pu_spark.tar.gz"
-    run([sys.executable, ROOT / "deploy/pack.py", path])
-    yield path
-    path.unlink()
-
-
-@pytest.fixture
-def node(tmp_path, environment):
-    """The environment of a machine that has Spark and a bare Python."""
-    venv.create(tmp_path / "bare", symlinks=True)
-    bare = {key: value for key, value in environment.items() if key not in ("PYTHONPATH", "NUMBA_CACHE_DIR")} | {
-        "PATH": f"{tmp_path / 'bare/bin'}{os.pathsep}{environment['PATH']}",
-        "SPARK_HOME": str(SPARK_HOME),
-        # A worker from the pip package cannot tell this from its folders.
-        "SPARK_SCALA_VERSION": "2.13",
-        "SPARK_MASTER_OPTS": "-Dspark.master.rest.enabled=false",
-    }
-    for package in ("pu_spark", "numpy"):
-        assert "No module named" in run(["python3", "-c", f"import {package}"], 1, env=bare, cwd=tmp_path)
-    return bare
 
 
 @pytest.fixture
@@ -68,6 +43,7 @@ def test_a_cluster_without_the_package_gives_what_pandas_gives(archive, master, 
         "spark.executorEnv.NUMBA_DEBUG_CACHE": 1,
     }
     command = [SPARK_HOME / "bin/spark-submit", "--master", master, "--properties-file", ROOT / "conf/cluster.conf"]
+    command += ["--packages", delta_package()]
     command += ["--archives", f"{archive}#environment", *(f"--conf={key}={value}" for key, value in settings.items())]
     run([*command, ROOT / "jobs/pu_bagging.py", job.config, "--date", "2027-01-01"], env=node, cwd=tmp_path)
 
