@@ -34,6 +34,7 @@ def write_demo(folder: Path, accounts: pd.DataFrame) -> Path:
         "label": "confirmed_fraud",
         "text": ["last_message"],
         "entities": ["device_id"],
+        "review": {"show": ["country", "product", "refund"]},
         "output": str(folder / "out"),
     }
     config.write_text(_MARK + yaml.safe_dump(keys, sort_keys=False))
@@ -44,8 +45,11 @@ def write_demo(folder: Path, accounts: pd.DataFrame) -> Path:
 def run_demo(folder: Path, engine: str) -> None:
     accounts = synthetic_accounts()
     config = write_demo(folder, accounts)
+    changes = [f"engine={engine}"]
+    if engine == "spark":  # the table is on this machine, whatever cluster Spark's own settings name
+        changes += ["spark.master=local[*,3]", "spark.hadoop.fs.defaultFS=file:///"]
     with terminal.progress():
-        result = run_job(load_config(config, [f"engine={engine}"]), parse_date(None), Options(replace=True))
+        result = run_job(load_config(config, changes), parse_date(None), Options(replace=True))
     terminal.print_summary(result)
     outputs = Outputs(DirectStore(result.output))
     queue = pd.DataFrame(outputs.rows(outputs.view("review_queue", outputs.last_run(result.run_date))))
@@ -61,5 +65,6 @@ def run_demo(folder: Path, engine: str) -> None:
     out.print(
         f"\nThe accounts are synthetic, so the truth is known: {top.truly_fraud.sum()} of the top 100 are hidden "
         f"fraud, against {100 * base_rate:.0f} in 100 at random.\nTo count the hidden fraud from the true answers to "
-        f"this queue: pu-spark verdicts {config} {folder / 'verdicts.csv'}"
+        f"this queue: pu-spark verdicts {config} {folder / 'verdicts.csv'}\n"
+        f"To see the queue as investigators get it: pu-spark queue {config} --out queue.xlsx"
     )

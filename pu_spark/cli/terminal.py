@@ -16,8 +16,10 @@ if TYPE_CHECKING:
     from pu_spark.job.run import RunResult
     from pu_spark.job.verdicts import Recorded
 
-_HEADLINES = ("auc", "recall_at_top_100", "recall_at_1pct", "lift_at_1pct", "recall_at_10pct", "flag_rate")
-_HEADLINES_AFTER_VERDICTS = ("auc", "remaining_recall_at_1pct", "remaining_recall_at_10pct")
+_FORWARD = ("forward_auc", "forward_recall_at_top_100", "forward_recall_at_1pct", "forward_recall_at_10pct")
+_HELD_OUT = ("auc", "recall_at_top_100", "recall_at_1pct", "lift_at_1pct", "recall_at_10pct", "flag_rate")
+_HELD_OUT_AFTER_VERDICTS = ("auc", "remaining_recall_at_1pct", "remaining_recall_at_10pct")
+_OTHERS = ("value_recall_at_top_100", "value_recall_at_1pct", "value_recall_at_10pct", "gain_over_baseline")
 
 
 def console(stderr: bool = False) -> Console:
@@ -117,16 +119,28 @@ def print_summary(result: "RunResult") -> None:
         style="bold",
     )
     out.print("Rows: " + ", ".join(f"{rows:,} {name.replace('_', ' ')}" for name, rows in result.row_counts.items()))
-    names = result.metrics.metric
-    headlines = _HEADLINES_AFTER_VERDICTS if names.str.startswith("remaining_").any() else _HEADLINES
-    for name, value, lower, upper in result.metrics[names.isin(headlines)].itertuples(index=False):
-        interval = f"  ({lower:.3g} to {upper:.3g})" if lower is not None and lower == lower else ""
-        out.print(f"  {name:<25} {value:.3g}{interval}")
+    metrics = {name: figures for name, *figures in result.metrics.itertuples(index=False)}
+    if "label_delay_days" in metrics:
+        days, young = round(metrics["label_delay_days"][0], 2), result.row_counts.get("young", 0)
+        out.print(f"label_delay_days is {days:,g}, so {young:,} young rows are scored but not learned from.")
+    held_out = _HELD_OUT_AFTER_VERDICTS if any(name.startswith("remaining_") for name in metrics) else _HELD_OUT
+    if "forward_auc" in metrics:
+        out.print("Fitted on the past, and judged on the newest period that has its labels:")
+        _print_figures(metrics, _FORWARD)
+        out.print("Held out from all times:")
+    _print_figures(metrics, held_out + _OTHERS)
     for warning in result.warnings:
         out.print(f"Warning: {warning}", style="yellow")
     out.print(f"Tables in {result.output}: {', '.join(result.tables)}")
     if result.report:
         out.print(f"Report: {result.report}")
+
+
+def _print_figures(metrics: dict[str, list[float]], names: Sequence[str]) -> None:
+    for name in filter(metrics.__contains__, names):
+        value, lower, upper = metrics[name]
+        interval = f"  ({lower:.3g} to {upper:.3g})" if lower == lower else ""
+        console().print(f"  {name:<26} {value:.3g}{interval}")
 
 
 def print_recorded(recorded: "Recorded") -> None:

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
+from unicodedata import normalize
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -91,7 +92,7 @@ def read_answers(rows: pa.Table, schema: Schema, ids: list[pa.Field], question: 
         answer = answers.setdefault(each, Answer(verdict, {}))
         if answer.verdict != verdict:
             raise InputError(f"{file} calls the id {listing(each)} both {answer.verdict} and {verdict}. Keep one.")
-        answer.remarks.update({name: texts[row] for name, texts in remarks.items() if texts[row]})
+        answer.remarks.update({name: normalize("NFC", texts[row]) for name, texts in remarks.items() if texts[row]})
     return answers, blank
 
 

@@ -23,9 +23,9 @@ def question_of(outputs: Outputs, run: PastRun) -> Question:
     if run.is_pu:
         labels = (config.get(key) for key in ("positive_label", "negative_label"))
         return IsItPositive(*(None if label is None else str(label) for label in labels))
-    names = [row["metric"] for row in outputs.rows(outputs.view("metrics", run), ["metric"])]
-    classes = sorted(name.removeprefix("flag_rate:") for name in names if name.startswith("flag_rate:"))
-    return WhichClass(config["label"], outputs.profile(run).get("classes", classes))
+    if "classes" not in (profile := outputs.profile(run)):
+        raise InputError(f"An earlier release wrote the run of {run.run_date}, with no queue. Run the job again first.")
+    return WhichClass(config["label"], profile["classes"])
 
 
 def open_answers(file: str, options: TextOptions, ids: list[pa.Field], question: Question) -> tuple[pa.Table, Schema]:

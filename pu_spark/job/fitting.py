@@ -12,6 +12,7 @@ from pu_spark.data.roles import TableSettings
 from pu_spark.engines.interface import Warn
 from pu_spark.features.columns import DAY
 from pu_spark.job.backtest import backtest
+from pu_spark.job.baseline import baseline_metrics
 from pu_spark.job.deriving import with_peers
 from pu_spark.job.labelling import LabelledTable, check_classes, check_rows
 from pu_spark.job.leak_view import without_context
@@ -71,6 +72,7 @@ class NewModel:
         curve = appraisal.recall_curve()
         timeline, forward = backtest(self.method, sampled)
         metrics += forward
+        metrics += baseline_metrics(self.method, model, sampled)
         trained = TrainedModel(
             method=self.describe(),
             task=self.task,

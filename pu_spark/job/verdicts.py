@@ -16,7 +16,7 @@ from pu_spark.job.answer_files import open_answers, question_of
 from pu_spark.job.audits import Verdicts, findings_of, hit_rate_of, verdicts_by_id
 from pu_spark.review.findings import Findings
 from pu_spark.store.delta_store import View
-from pu_spark.store.outputs import Outputs, PastRun, RunKey, id_columns, of_run
+from pu_spark.store.outputs import Outputs, RunKey, id_columns, of_run
 from pu_spark.store.publication import Publication
 from pu_spark.store.schemas import AUDIT_METRICS, schema_of
 
@@ -35,14 +35,16 @@ class Recorded:
 def record_verdicts(outputs: Outputs, file: str, options: TextOptions) -> Recorded:
     """Store all of a file's verdicts, or none. Doing it again changes nothing, and completes what a crash left."""
     newest = outputs.last_run()
-    ids = outputs.id_fields("audits") or outputs.id_fields(_results_table(newest))
     question = question_of(outputs, newest)
+    ids = outputs.id_fields("audits")
     answers, blank = read_answers(*open_answers(file, options, ids, question), ids, question)
     outputs.check_writable()
     with outputs.locked():
-        queues = _Queues(outputs, ids)
+        queues = _Queues(outputs)
         stored = outputs.verdicts()
-        before = dict(zip(as_tuples(id_columns(stored)), stored.to_pylist(), strict=True)) if stored else {}
+        before: dict[tuple, Row] = {}
+        if stored:
+            before = dict(zip(as_tuples(id_columns(stored)), stored.to_pylist(), strict=True))
         answers = queues.respelled(answers)
         _check_known(
             outputs, ids, [each for each in answers if each not in before and each not in queues.listing], file
@@ -50,20 +52,16 @@ def record_verdicts(outputs: Outputs, file: str, options: TextOptions) -> Record
         answered_run = queues.best_match(answers) or newest.key
         outcomes = {each: _outcome(before.get(each), answer) for each, answer in answers.items()}
         changed = {
-            each: _row(before[each] if outcome == "annotated" else None, answers[each], answered_run)
-            | {field.name: part for field, part in zip(ids, each, strict=True)}
+            each: _row(answers[each], answered_run, before[each] if outcome == "annotated" else None)
+            | dict(zip((field.name for field in ids), each, strict=True))
             for each, outcome in outcomes.items()
             if outcome != "unchanged"
         }
         if changed:
             _store(outputs, ids, before, changed)
         findings = queues.estimate(verdicts_by_id(outputs.verdicts()), answers, answered_run)
-    counts = Counter(outcomes.values(), blank=blank)
+    counts = Counter(outcomes.values()) + Counter(blank=blank)
     return Recorded({name: counts[name] for name in _OUTCOMES}, findings, newest.is_pu)
-
-
-def _results_table(run: PastRun) -> str:
-    return "scores" if run.is_pu else "label_issues"
 
 
 def _outcome(stored: Row | None, answer: Answer) -> str:
@@ -75,7 +73,7 @@ def _outcome(stored: Row | None, answer: Answer) -> str:
     return "unchanged" if answer.remarks.items() <= stored.items() else "annotated"
 
 
-def _row(kept: Row | None, answer: Answer, run: RunKey) -> Row:
+def _row(answer: Answer, run: RunKey, kept: Row | None) -> Row:
     """A row of `verdicts`. Where the verdict stands and only its remarks change, it stays with its own queue."""
     return (kept or {"run_date": run[0], "run_id": run[1]}) | answer.verdict._asdict() | answer.remarks
 
@@ -85,7 +83,7 @@ def _check_known(outputs: Outputs, ids: list[pa.Field], unlisted: list[tuple], f
     if not unlisted:
         return
     newest = outputs.last_run()
-    table = _results_table(newest)
+    table = "scores" if newest.is_pu else "label_issues"
     wanted = pa.table([*map(list, zip(*unlisted, strict=True))], schema=pa.schema(ids))
     found = set(as_tuples(outputs.store.among(outputs.view(table, newest), wanted)))
     if unknown := [", ".join(map(str, each)) for each in unlisted if each not in found]:
@@ -108,12 +106,11 @@ def _store(outputs: Outputs, ids: list[pa.Field], stored: dict[tuple, Row], chan
 class _Queues:
     """Every queue that was ever handed out."""
 
-    def __init__(self, outputs: Outputs, ids: list[pa.Field]) -> None:
+    def __init__(self, outputs: Outputs) -> None:
         self.outputs = outputs
         self.runs = {run.key: run for run in outputs.succeeded_runs()}
         rows = outputs.store.read(View("audits"))
-        if rows is None:  # earlier releases drew up no queue for a job that finds wrong labels
-            rows = schema_of("audits", ids).empty_table()
+        assert rows is not None
         self.rows = rows
         self.listing: dict[tuple, list[RunKey]] = {}  # the runs that listed each id
         for each, run in zip(as_tuples(id_columns(rows)), as_tuples(rows.select(["run_date", "run_id"])), strict=True):

@@ -1,15 +1,27 @@
-"""What the tables hold about one run, and what that comes to in plain words."""
+"""What the tables hold about one run."""
 
-import datetime
+import json
+from collections import Counter
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
-from pu_spark.review.drift import LARGE_DRIFT
+from pu_spark.report.progress import NightOfReview, Progress
+from pu_spark.review.audit import Count
 from pu_spark.review.findings import Findings
-from pu_spark.store.outputs import Outputs, PastRun
+from pu_spark.store.outputs import Outputs, PastRun, RunKey
 from pu_spark.store.schemas import id_fields
 
 Row = dict[str, Any]
+
+_MOST_CLASSES_SHOWN = 10
+
+
+class Suggestions(NamedTuple):
+    """How many flagged rows have each pair of a given and a suggested class."""
+
+    given: list[str]
+    suggested: list[str]
+    rows: dict[tuple[str, str], int]  # for the classes that are listed
 
 
 class Facts:
@@ -18,15 +30,32 @@ class Facts:
         self.run = run
         self.profile = outputs.profile(run)
         self.is_pu = run.is_pu
+        self.value_column: str | None = json.loads(run.config).get("value") if run.is_pu else None
         self.metrics = {row["metric"]: row for row in self.rows("metrics") if row["value"] is not None}
 
     def rows(self, table: str) -> list[Row]:
         return self._outputs.rows(self._outputs.view(table, self.run)) if table in self.run.table_versions else []
 
+    def figure(self, metric: str) -> Count | None:
+        row = self.metrics.get(metric)
+        return Count(row["value"], row["lower"], row["upper"]) if row else None
+
     def by_name(self, family: str) -> list[tuple[str, float]]:
         """The metrics called `family:NAME`, largest first."""
         named = [(name.partition(":"), row["value"]) for name, row in self.metrics.items()]
         return sorted(((name, value) for (of, _, name), value in named if of == family and name), key=lambda p: -p[1])
+
+    @cached_property
+    def fitting_run(self) -> PastRun | None:
+        return next((run for run in self._outputs.succeeded_runs() if run.run_id == self.run.model_run_id), None)
+
+    @cached_property
+    def progress(self) -> Progress:
+        return Progress(self._outputs, self.run.run_date)
+
+    @cached_property
+    def nights(self) -> list[NightOfReview]:
+        return self.progress.nights()
 
     @cached_property
     def top(self) -> list[Row]:
@@ -44,59 +73,31 @@ class Facts:
         return sorted(found, key=lambda row: row["unlabeled_rate"] - row["labeled_rate"])
 
     @cached_property
-    def audit(self) -> tuple[datetime.date, Findings] | None:
+    def audit(self) -> tuple[RunKey, Findings] | None:
         """This date's, or else the newest earlier one, with reliable ones first."""
-        answered = self._outputs.audit_metrics().items() if self.is_pu else []
-        audits = [(date, Findings.from_metrics(rows)) for (date, _), rows in answered if date <= self.run.run_date]
-        audits = [(date, findings) for date, findings in audits if findings]
-        return max(audits, key=lambda audit: (audit[0] == self.run.run_date, audit[1].is_reliable), default=None)
-
-    def summary(self) -> list[str]:
-        said = self._of_ranking() if self.is_pu else self._of_labels()
-        if self.profile["beats_chance"] is False:
-            said.insert(0, "Do not act on these results: the model did no better than chance.")
-        if drifted := [name for name, index in self.by_name("drift") if index > LARGE_DRIFT]:
-            said.append(f"{len(drifted)} of the input's columns changed markedly since the last run.")
-        if warnings := self.run.warnings:
-            said.append(f"The run gave {len(warnings)} warning{'s' * (len(warnings) > 1)}, listed below.")
-        return said
-
-    def _of_ranking(self) -> list[str]:
-        counts = self.run.row_counts
-        fitted = next((run for run in self._outputs.succeeded_runs() if run.run_id == self.run.model_run_id), None)
-        known = f"{fitted.row_counts['labeled']:,} known cases" if fitted else "the known cases"
-        if self.run.model_run_id != self.run.run_id:
-            known += " that a stored model learned from"
-        said = [f"{counts['unlabeled']:,} unlabeled rows were ranked by likeness to {known}."]
-        if self.top:
-            new = sum(row["is_new"] for row in self.top)
-            said.append(f"The top {len(self.top):,} are ready for review, and {new:,} of them are new.")
-        # After verdicts, plain recall also counts the cases that were found, which tonight's list leaves out.
-        family = "remaining_recall" if self.profile["reviewed_rows"] else "recall"
-        budgets = [percent for percent in (1, 10) if f"{family}_at_{percent}pct" in self.metrics]
-        if budgets and self.profile["beats_chance"]:
-            recall = self.metrics[f"{family}_at_{budgets[0]}pct"]["value"]
-            said.append(
-                f"Reviewing the top {budgets[0]}% would find about {recall:.0%} of the cases that are still hidden if "
-                "they resemble the known ones, and fewer if they do not."
-            )
-        if not self.audit:
-            return [*said, "How many cases are still hidden is not known until an audit is answered."]
-        date, findings = self.audit
-        value, lower, upper = findings.hidden
-        if not findings.is_reliable:
-            return [*said, f"Too much of the audit of {date} is unanswered to say how many cases are still hidden."]
-        return [
-            *said,
-            f"By the audit of {date}, about {value:,.0f} cases were still hidden before its review, "
-            "most likely between "
-            f"{lower:,.0f} and {upper:,.0f}.",
+        date = self.run.run_date
+        audits = [
+            (run, findings)
+            for run, rows in self._outputs.audit_metrics().items()
+            if run[0] <= date and (findings := Findings.from_metrics(rows)) and findings.is_of_labels != self.is_pu
         ]
+        return max(audits, key=lambda audit: (audit[0][0] == date, audit[1].is_reliable), default=None)
 
-    def _of_labels(self) -> list[str]:
-        flagged, labeled = self.run.row_counts["flagged"], self.run.row_counts["labeled"]
-        said = [f"{flagged:,} of {labeled:,} labels ({flagged / max(labeled, 1):.1%}) look wrong."]
-        if flagged:
-            name, rate = self.by_name("flag_rate")[0]
-            said.append(f"The label most in doubt is '{name}', with {rate:.1%} of its rows flagged.")
-        return [*said, "A flag is a reason to look again: hard cases are flagged too, and no label was changed."]
+    @cached_property
+    def suggestions(self) -> Suggestions:
+        """For the classes that have the most flagged rows."""
+        rows = {tuple(json.loads(pair)): int(count) for pair, count in self.by_name("suggested")}
+        sides: list[Counter[str]] = [Counter(), Counter()]
+        for pair, count in rows.items():
+            for side, name in zip(sides, pair, strict=True):
+                side[name] += count
+        given, suggested = (sorted(name for name, _ in side.most_common(_MOST_CLASSES_SHOWN)) for side in sides)
+        return Suggestions(given, suggested, {(a, b): rows[a, b] for a, b in rows if a in given and b in suggested})
+
+    @cached_property
+    def sources(self) -> list[Row]:
+        """The categories whose labels disagree with the other columns, worst first."""
+        return [
+            dict(zip(("column", "category", "action"), json.loads(name), strict=True)) | self.metrics[f"source:{name}"]
+            for name, _ in self.by_name("source")
+        ]

@@ -4,9 +4,10 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
-from pu_spark.report import charts
+from pu_spark.report import charts, headlines
 from pu_spark.report.facts import Facts
 from pu_spark.review.drift import LARGE_DRIFT
+from pu_spark.review.findings import money
 from pu_spark.store.outputs import Outputs, PastRun
 from pu_spark.store.query import reason_text
 from pu_spark.store.whole_files import replacing
@@ -36,11 +37,19 @@ def template(name: str) -> Template:
     )
     environment.filters["shown"] = lambda value, form: "" if value is None else format(value, form)
     environment.filters["reason_text"] = reason_text
+    environment.filters["money"] = money
     return environment.get_template(name)
 
 
 def render(facts: Facts) -> str:
-    return template("page.html").render(facts=facts, run=facts.run, charts=_charts(facts), large_drift=LARGE_DRIFT)
+    return template("page.html").render(
+        facts=facts,
+        run=facts.run,
+        tiles=headlines.tiles(facts),
+        summary=headlines.summary(facts),
+        charts=_charts(facts),
+        large_drift=LARGE_DRIFT,
+    )
 
 
 def save_report(outputs: Outputs, run: PastRun, path: Path | None = None) -> Path:

@@ -23,7 +23,11 @@ from pu_spark.store.query import export
 _GUIDE = "Guide"
 _LONGEST_INLINE_LIST = 255  # characters, which is Excel's limit
 _TYPING_WIDTHS = {"note": 26, "reviewer": 12}
-_WIDEST = 64
+_WIDEST = 64  # characters
+_PADDING = 4
+_GUIDE_WIDTH = 100
+_MOST_LINES = 24
+_LINE_POINTS = 15
 # Whole numbers of twelve digits or more are codes, which a spreadsheet would show as 1.2E+11 and may round.
 _AMOUNT = re.compile(r"-?(\d{1,11}|\d{1,15}\.\d+|\d(\.\d+)?e[-+]?\d\d?)")
 
@@ -48,8 +52,9 @@ def write_workbook(columns: list[SheetColumn], question: Question, guide: list[s
     for style in _styles():
         book.add_named_style(style)
     sheet: Any = book.create_sheet("Queue")
-    for position, column in enumerate(columns, 1):
-        sheet.column_dimensions[get_column_letter(position)].width = _width(column, question)
+    widths = [_width(column, question) for column in columns]
+    for position, width in enumerate(widths, 1):
+        sheet.column_dimensions[get_column_letter(position)].width = width
     answer = [column.role for column in columns].index("answer") + 1
     sheet.freeze_panes = f"{get_column_letter(answer + 1)}2"
     drop_down = _drop_down(question.choices, first_row=len(guide) + 1)
@@ -57,12 +62,14 @@ def write_workbook(columns: list[SheetColumn], question: Question, guide: list[s
     sheet.data_validations.append(drop_down)
 
     sheet.append([_cell(sheet, each.name, "right heading" if each.role == "number" else "heading") for each in columns])
-    for row in zip(*(column.cells for column in columns), strict=True):
+    for number, row in enumerate(zip(*(column.cells for column in columns), strict=True), 2):
+        sheet.row_dimensions[number].height = _height(row, widths)
         sheet.append([_cell(sheet, text, column.role) for text, column in zip(row, columns, strict=True)])
 
     notes: Any = book.create_sheet(_GUIDE)
-    notes.column_dimensions["A"].width = 100
+    notes.column_dimensions["A"].width = _GUIDE_WIDTH
     for position, line in enumerate([*guide, *question.choices]):
+        notes.row_dimensions[position + 1].height = _height([line], [_GUIDE_WIDTH])
         notes.append([_cell(notes, line, "sentences" if position else "heading")])
     book.save(path)
 
@@ -74,8 +81,14 @@ def _styles() -> list[NamedStyle]:
     wrapped = plain | {"alignment": Alignment(vertical="top", wrap_text=True, horizontal="left", indent=1)}
     typed = wrapped | {"fill": PatternFill("solid", "FFF8DC"), "border": Border(line, line, line, line)}
     heading = wrapped | {"font": Font("Calibri", 11, bold=True, color="FFFFFF"), "fill": PatternFill("solid", "2563A8")}
-    right = {"alignment": Alignment(vertical="top", horizontal="right")}
-    styles = {"id": wrapped, "text": wrapped, "sentences": wrapped, "answer": typed, "remark": typed}
+    right: dict[str, Any] = {"alignment": Alignment(vertical="top", horizontal="right")}
+    styles: dict[str, dict[str, Any]] = {
+        "id": wrapped,
+        "text": wrapped,
+        "sentences": wrapped,
+        "answer": typed,
+        "remark": typed,
+    }
     styles |= {"number": plain | right | {"number_format": "General"}}
     styles |= {"heading": heading, "right heading": heading | right}
     return [NamedStyle(f"Queue {role}", **style) for role, style in styles.items()]
@@ -97,8 +110,17 @@ def _width(column: SheetColumn, question: Question) -> int:
         return _TYPING_WIDTHS[column.name]
     cells = question.choices if column.role == "answer" else column.cells
     lines = [column.name, *(line for cell in cells if cell for line in cell.split("\n"))]
-    longest = max(map(cell_len, lines)) + 4
+    longest = max(map(cell_len, lines)) + _PADDING
     return longest if column.role == "id" else min(longest, _WIDEST)
+
+
+def _height(texts: Sequence[str | None], widths: Sequence[int]) -> int:
+    """The points that a row needs. Not every spreadsheet fits its rows when it opens a file."""
+    lines = [
+        sum(1 + cell_len(line) // (width - _PADDING + 1) for line in (text or "").split("\n"))
+        for text, width in zip(texts, widths, strict=True)
+    ]
+    return min(max(lines), _MOST_LINES) * _LINE_POINTS + 4
 
 
 def _drop_down(choices: Sequence[str], first_row: int) -> DataValidation:

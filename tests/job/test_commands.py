@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import yaml
 
@@ -105,7 +106,8 @@ def test_the_two_nights_page(chosen_by_auto, tmp_path, monkeypatch, capsys):
         assert exit_code(*words) == 0
     printed = capsys.readouterr().out
     assert printed.count(f"{chosen_by_auto} engine") == 2
-    queue = Path("queue.csv").read_text()
+    sheet = pd.read_excel("queue.xlsx")
+    queue = "\n".join(sheet.reasons)
     assert re.search(r"shares device_id with at least \d+ confirmed", queue)
     assert re.search(r"refund / items is [\d.]+ times the usual for product p\d+", queue)
     assert int(re.search(r"(\d+) of the top 100 are hidden", printed)[1]) > 70
@@ -117,6 +119,6 @@ def test_the_two_nights_page(chosen_by_auto, tmp_path, monkeypatch, capsys):
     found = second[~second.confirmed_fraud].nlargest(198, "score").truly_fraud.sum()
     recall = metrics.loc["recall_at_1pct"].sort_values("run_date").iloc[-1]
     assert recall.lower < found / hidden < recall.upper
-    assert len(Path("queue.csv").read_text().splitlines()) == 401
+    assert len(sheet) == 400
     assert read("pu-spark-demo/out/scores").groupby("run_date").size().tolist() == [20_000, 20_000]
     assert "cases were still hidden" in Path("report.html").read_text()
