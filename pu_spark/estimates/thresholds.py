@@ -17,7 +17,9 @@ _KNOTS = 500
 _BINS_A_KNOT = 500
 _STRONG_LIFT = 3.0
 _STRONG_LEE_LIU = 1.5  # flagging every row scores 1
-_USEFUL_LIFT = 1.15
+_USEFUL_LIFT = 1.5
+_SHARP_LIFT = 1.15
+_SHARP_MISSES = 0.15  # the rate of positives below a sharp cut, as a share of their rate in all of U
 _LOW_LABEL_FREQUENCY = 0.15
 
 
@@ -58,6 +60,7 @@ def supported_share(held_out: HeldOut, most: float) -> float:
 
     Where the signal is weak, Lee and Liu's criterion is nearly flat, and its peak can take in most of the table.
     So a cut must be surely rich in positives, or surely separate them, or likely hold as many positives as not.
+    The last rests on a guess at how common positives are, so it takes over half of U only if the cut may be sharp.
     """
     share, recall = held_out.curve
     low_recall, high_recall = wilson_bounds(recall, held_out.trials[0])
@@ -65,7 +68,9 @@ def supported_share(held_out: HeldOut, most: float) -> float:
     is_separated = low_recall**2 >= _STRONG_LEE_LIU * share
     # How common the hidden positives are, if the known ones are a small part of all.
     hidden_share = held_out.positive_rows / held_out.unlabeled_rows * (1 / _LOW_LABEL_FREQUENCY - 1)
-    is_likely = (recall * hidden_share >= share / 2) & (high_recall >= _USEFUL_LIFT * share)
+    is_useful = (share <= 0.5) & (high_recall >= _USEFUL_LIFT * share)
+    is_sharp = (1 - high_recall <= _SHARP_MISSES * (1 - share)) & (high_recall >= _SHARP_LIFT * share)
+    is_likely = (recall * hidden_share >= share / 2) & (is_useful | is_sharp)
     return float(share[(is_enriched | is_separated | is_likely) & (share <= most)].max(initial=0))
 
 

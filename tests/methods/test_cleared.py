@@ -137,11 +137,14 @@ def test_reported_recall_is_true_of_the_hidden_positives(sample_rows):
 @pytest.mark.parametrize("method", [QUICK, "naive"], ids=["pu_bagging", "naive"])
 def test_with_a_prior_the_open_rows_carry_all_the_hidden_positives(method):
     frame, truth = with_top_negatives_cleared()
-    scores = pu.fit(frame, method, **KEYS, prior=truth.mean()).score(frame)
+    model = pu.fit(frame, method, **KEYS, prior=truth.mean())
+    scores = model.score(frame)
     is_open, hidden = frame.s == 0, truth[frame.s == 0].sum()
     assert (scores.probability[frame.s == -1] == 0).all()
     assert scores.probability[is_open].sum() == pytest.approx(hidden, rel=0.01)
     assert scores.is_predicted_positive[frame.s < 1].sum() == pytest.approx(hidden, rel=0.02)
+    precision = metric(model, "precision")
+    assert precision.lower < truth[scores.is_predicted_positive & is_open].mean() < precision.upper
     top = scores.score[is_open].nlargest(400).index
     unaware = pu.fit(frame, method, id="id", label="s", prior=truth.mean()).score(frame)
     error, unaware_error = (abs(each.probability[top].mean() - truth[top].mean()) for each in (scores, unaware))

@@ -68,3 +68,9 @@ def test_strong_evidence_flags_the_hidden_positives_however_common(prior, labell
     flagged, truth, warned = default_flags(prior=prior, labelled=labelled, shift=3.5)
     assert f1_score(truth, flagged) > 0.85
     assert not warned
+
+
+@pytest.mark.parametrize(("prior", "labelled", "shift"), [(0.15, 0.6, 0.4), (0.11, 0.8, 0.3), (0.25, 0.4, 0.5)])
+def test_a_weak_model_flags_under_half_of_the_table_however_many_positives_are_known(prior, labelled, shift):
+    flagged, _, _ = default_flags(prior=prior, labelled=labelled, shift=shift)
+    assert flagged.mean() < 0.5

@@ -14,7 +14,7 @@ from pu_spark.core.errors import InputError
 from pu_spark.core.storable import storable
 from pu_spark.estimates import priors
 from pu_spark.estimates.calibration import Calibration
-from pu_spark.estimates.open_rows import OpenRows
+from pu_spark.estimates.open_rows import OpenRows, is_cleared
 from pu_spark.estimates.percentiles import Percentiles
 from pu_spark.estimates.ranking import HeldOut
 from pu_spark.estimates.thresholds import Target, Threshold, counted_cut, flagged_share, lee_liu, score_cut
@@ -121,13 +121,15 @@ class PUModel(Model):
         held_out = self.held_out(ranking, sample)
         if not held_out:
             return metrics
-        flagged = float(np.mean(ranking.score[sample.labels == 0] > self.positive_above))
+        is_above = ranking.score[sample.labels == 0] > self.positive_above
+        flagged = float(is_above.mean())
         metrics = [*held_out.metrics(), *metrics, *priors.ceilings(held_out)]
         if flagged:
             metrics += held_out.at_budget("threshold", flagged)
             metrics.append(Metric("lee_liu", float(lee_liu(held_out.labeled_share, flagged, held_out.recall(flagged)))))
         if self.unlabeled_prior is not None:
-            metrics += priors.given_prior(held_out, self.unlabeled_prior, flagged)
+            cleared = float(np.mean(is_above & is_cleared(sample)[sample.labels == 0]))
+            metrics += priors.given_prior(held_out, self.unlabeled_prior, flagged, cleared)
         return metrics
 
     def tables(self) -> dict[str, Any]:
