@@ -21,10 +21,12 @@ _ANSWERED_ANCHORS = 800
 _ANSWER_WEIGHT = 3.0  # against 1 for a row whose class is inferred
 _ROUNDS = 2
 _WRONG_TO_OPEN = 2
-# How far the answers are expected to move each part of the log-odds: standard deviations of their priors.
-_TERM_SCALES = np.array([0.7, 2.0, 5.0])  # the log of the vote, the given label, and similar rows
-_CLASS_SCALE = 0.5
-_PAIR_SCALE = 1.0
+# The priors of what answers add to the log-odds. The terms are the log of the vote, the given label, and similar rows,
+# which are expected to take over part of the vote's work.
+_TERM_MEANS = np.array([-0.5, 0.0, 3.0])
+_TERM_DEVIATIONS = np.array([0.4, 2.0, 2.0])
+_CLASS_DEVIATION = 0.3
+_PAIR_DEVIATION = 0.8
 
 
 @storable("answers")
@@ -53,7 +55,7 @@ class Corrector:
     similar: SimilarRows
     weights: np.ndarray  # of `_terms`
     pair_biases: np.ndarray  # [given class, right class]; the last row is for rows with no label
-    is_open: np.ndarray  # for each class, whether answers found wrong labels in it, so that any row may be corrected
+    is_open: np.ndarray  # [given class, whether the label wins the vote]: whether an unflagged row may be corrected
 
     @classmethod
     def fit(cls, answered: Evidence, right: np.ndarray, others: Evidence) -> Self:
@@ -65,15 +67,17 @@ class Corrector:
         weights = np.repeat([_ANSWER_WEIGHT, 1.0], [len(anchored), len(others.votes.batch)])
         space = RowSpace.fit(max(batch, others.votes.batch, key=len))
         anchors = Anchors(space, [batch.take(anchored), others.votes.batch], weights)
-        contexts = np.column_stack([_PAIR_SCALE * given, np.full(len(batch), _CLASS_SCALE)])
-        wrong = np.bincount(batch.labels, batch.labels != right, classes)
+        contexts = np.column_stack([_PAIR_DEVIATION * given, np.full(len(batch), _CLASS_DEVIATION)])
+        is_open = _open_classes(answered.votes, right)
 
         best_labels = _one_hot(others.votes.batch.labels, classes)
         for _ in range(_ROUNDS):
             similar = anchors.fit(np.vstack([_one_hot(right[anchored], classes), best_labels]))
-            choice = fit_choice(answered.log_odds, _terms(answered, similar) * _TERM_SCALES, contexts, right)
-            pairs = _PAIR_SCALE * np.vstack([choice.biases[:-1], np.zeros(classes)]) + _CLASS_SCALE * choice.biases[-1]
-            corrector = cls(similar, choice.weights * _TERM_SCALES, pairs, wrong >= _WRONG_TO_OPEN)
+            terms = _terms(answered, similar)
+            fitted = fit_choice(answered.log_odds + terms @ _TERM_MEANS, terms * _TERM_DEVIATIONS, contexts, right)
+            pair_biases = _PAIR_DEVIATION * np.vstack([fitted.biases[:-1], np.zeros(classes)])
+            pair_biases += _CLASS_DEVIATION * fitted.biases[-1]
+            corrector = cls(similar, _TERM_MEANS + _TERM_DEVIATIONS * fitted.weights, pair_biases, is_open)
             best_labels = softmax(corrector.log_odds(others), axis=1)
         return corrector
 
@@ -81,6 +85,23 @@ class Corrector:
         """[row, class], of each class being the right one."""
         taught = _terms(evidence, self.similar) @ self.weights + self.pair_biases[evidence.votes.batch.labels]
         return evidence.log_odds + taught
+
+    def may_correct(self, votes: Votes) -> np.ndarray:
+        """Which rows may be corrected though the filter does not flag them."""
+        return self.is_open[votes.batch.labels, (votes.margin <= 0).astype(int)]
+
+
+def _open_classes(answered: Votes, right: np.ndarray) -> np.ndarray:
+    """A class is open to correction once answers have found wrong labels in it.
+
+    With two classes, wrong labels that lose the vote would look the same were every label inverted. So labels that win
+    the vote are open only once some of those were found wrong too.
+    """
+    classes = answered.shares.shape[1]
+    is_wrong = answered.batch.labels != right
+    is_open = np.bincount(answered.batch.labels, is_wrong, classes) >= _WRONG_TO_OPEN
+    winners_are_open = classes > 2 or np.count_nonzero(is_wrong & (answered.margin <= 0)) >= _WRONG_TO_OPEN
+    return np.column_stack([is_open, is_open & winners_are_open])
 
 
 def _terms(evidence: Evidence, similar: SimilarRows) -> np.ndarray:

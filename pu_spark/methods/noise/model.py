@@ -132,7 +132,7 @@ class NoiseModel(Model):
         flagged[flagged] = self.decision.flags(votes.take(flagged))
         flagged |= is_eligible & is_outweighed & (source_rates > 0)
         if self.corrector is not None:
-            flagged = is_outweighed & (flagged | (is_eligible & self.corrector.is_open[labels]))
+            flagged = is_outweighed & (flagged | (is_eligible & self.corrector.may_correct(votes)))
         return chances, flagged
 
     def evidence_against(self, batch: Batch) -> np.ndarray:

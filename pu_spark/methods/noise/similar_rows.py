@@ -78,21 +78,36 @@ class RowSpace:
     """Turns rows into points and word vectors."""
 
     design: Design
+    axes: np.ndarray  # [column of the design, coordinate]
     texts: list[WordPieces]
 
     @classmethod
     def fit(cls, sample: Batch) -> Self:
         features = sample.features
         texts = [WordPieces.fit(*column) for column in zip(features.layout.words, features.words, strict=True)]
-        return cls(Design.fit(sample, accepts_sparse=False), texts)
+        design = Design.fit(sample, accepts_sparse=False)
+        return cls(design, _principal_axes(_columns(design, features)), texts)
 
     def points(self, features: Features) -> np.ndarray:
-        indicators = [block.toarray() for block in self.design.indicators(features)]
-        return np.hstack([self.design.numbers(features), *indicators])
+        return _columns(self.design, features) @ self.axes
 
     def word_vectors(self, features: Features) -> csr_array:
         blocks = [text.vectors(column) for text, column in zip(self.texts, features.words, strict=True)]
         return hstack(blocks, format="csr") if blocks else csr_array((len(features), 0))
+
+
+def _columns(design: Design, features: Features) -> np.ndarray:
+    return np.hstack([design.numbers(features), *(block.toarray() for block in design.indicators(features))])
+
+
+def _principal_axes(columns: np.ndarray) -> np.ndarray:
+    """Axes that whiten the columns halfway, so that what many columns repeat does not drown the rest."""
+    if not columns.size:
+        return np.empty((0, 0))
+    _, lengths, axes = np.linalg.svd(columns - columns.mean(axis=0), full_matrices=False)
+    variances = np.square(lengths) / len(columns)
+    varies = variances > 1e-9
+    return axes[varies].T / (variances[varies] + variances.mean()) ** 0.25
 
 
 def _closeness(points: np.ndarray, anchors: np.ndarray, spread: float) -> np.ndarray:
