@@ -23,7 +23,7 @@ _ROUNDS = 2
 _WRONG_TO_OPEN = 2
 # The priors of what answers add to the log-odds. The terms are the log of the vote, the given label, and similar rows,
 # which are expected to take over part of the vote's work.
-_TERM_MEANS = np.array([-0.5, 0.0, 3.0])
+_TERM_MEANS = np.array([-0.8, 0.0, 3.0])
 _TERM_DEVIATIONS = np.array([0.4, 2.0, 2.0])
 _CLASS_DEVIATION = 0.3
 _PAIR_DEVIATION = 0.8

@@ -49,7 +49,7 @@ class RandomErrors:
     """Bayes' rule for a row's right class, were labels wrong at random. Answers correct it."""
 
     rate: float = 0.05
-    vote_power: float = 1.5  # wrong labels flatten the votes, and this sharpens them again
+    vote_power: float = 1.8  # wrong labels flatten the votes, and this sharpens them again
     vote_floor: float = 0.02  # a class with no votes is unlikely, not impossible
 
     def evidence(self, votes: Votes, source_rates: np.ndarray) -> Evidence:

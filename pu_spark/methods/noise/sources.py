@@ -27,6 +27,7 @@ from pu_spark.methods.noise.votes import ForestVoter, Voter, Votes, natural_rate
 _FEWEST_ROWS = 20  # of a value
 _MOST_ROWS = 300  # of a value, that are looked at
 _SCREENED_ROWS = 100_000  # over all columns
+_SCREENED_COLUMNS = 50
 _MOST_COLUMNS = 3  # that get a forest of their own
 _BLIND_TREES = 100
 _BLIND_BAG_ROWS = 10_000
@@ -152,15 +153,13 @@ def _common_values(values: np.ndarray) -> np.ndarray:
 
 
 def _families(sample: Batch) -> list[list[_Column]]:
-    """The columns that may hold a source. Those that split the rows alike, as an id and a name do, go together."""
+    """The columns that may hold a source, categories first. Those that split the rows alike go together."""
     features = sample.features
     columns = [_Column(levels.column, False, at) for at, levels in enumerate(features.layout.categories)]
     for at, (name, part) in enumerate(features.layout.numbers):
-        if (
-            not part
-            and not name.startswith(CONTEXT_PREFIX)
-            and not (np.nan_to_num(features.numbers[at], posinf=0.5, neginf=0.5) % 1).any()
-        ):
+        values = features.numbers[at][~np.isnan(features.numbers[at])]
+        is_whole = np.isfinite(values).all() and (values == np.round(values)).all()
+        if is_whole and not part and not name.startswith(CONTEXT_PREFIX):
             columns.append(_Column(name, True, at))
     families: dict[bytes, list[_Column]] = {}
     for column in columns:
@@ -168,7 +167,7 @@ def _families(sample: Batch) -> list[list[_Column]]:
         common = _common_values(values)
         if len(common) > 1 and np.isin(values, common).mean() > 0.5:
             families.setdefault(pd.factorize(values)[0].tobytes(), []).append(column)
-    return list(families.values())
+    return list(families.values())[:_SCREENED_COLUMNS]
 
 
 def _some_of_each_value(sample: Batch, column: _Column, rows: int) -> Batch:
@@ -221,7 +220,9 @@ def _confirmed(column: _Column, seeing: Votes, blind: Votes, level: float) -> It
     for suspect in _suspects(values, blind, level):
         own = values == suspect.code
         is_detached = _ignores_other_columns(blind, own, level)
-        is_flagged = is_detached and not _follows_own_rule(seeing.take(own), blind.take(own))
+        # A forest learns errors only where they outnumber right labels. Fewer are left to the filter.
+        is_mostly_wrong = suspect.disagreeing >= suspect.sure / 2
+        is_flagged = is_detached and is_mostly_wrong and not _follows_own_rule(seeing.take(own), blind.take(own))
         if is_flagged or (not column.is_number and (is_detached or suspect.overturns_a_class)):
             yield ErrorSource(
                 column=column.name,
