@@ -21,7 +21,7 @@ from pu_spark.job.sampling import SampledTable
 from pu_spark.job.scoring import score_rows
 from pu_spark.job.trained import TrainedModel
 from pu_spark.review.appraisal import Appraisal
-from pu_spark.review.value import Valuation
+from pu_spark.review.value import Valuation, worthless_finding
 from pu_spark.review.wording import Wording
 
 _DOUBTED_IN_REPORT = 20
@@ -111,6 +111,8 @@ def _draw_up_queue(
     settings, warn = night.config.review, night.journal.warn
     if settings.recent is not None and not results.open_rows.any():
         warn("The queue is empty, as no open row is within `review.recent`.")
+    if sampled.labelled.task == "pu" and (finding := worthless_finding(sampled.fair_sample())):
+        warn(finding)
     last_queue = night.history.last_queue()
     queue = build_queue(results, appraisal, sampled, settings, last_queue)
     reviewed = night.history.judged(*_REVIEWED)

@@ -22,6 +22,19 @@ def worth(amounts: np.ndarray) -> np.ndarray:
     return np.where(np.isfinite(amounts), np.maximum(amounts, 0), 0)
 
 
+def worthless_finding(sample: Batch) -> str:
+    """A sentence that says most rows have no worth, as when debits are negative. Empty if that is not so."""
+    if sample.amounts is None:
+        return ""
+    share = np.average(worth(sample.amounts) == 0, weights=sample.weights)
+    if share <= 0.5:
+        return ""
+    return (
+        f"`value` is zero, negative or missing in {share:.0%} of the rows, and those count as worth nothing. If losses "
+        "are stored as negative numbers, give a column of their sizes."
+    )
+
+
 @dataclass(frozen=True)
 class Valuation:
     """Turns a row's rank and its value into the expected value that the queue is ordered by."""

@@ -10,8 +10,7 @@ import pu_spark as pu
 from tests.job.conftest import FIRST, FRAME, SECOND, TRUTH, Job
 from tests.test_cli import exit_code
 
-RANDOM = np.random.default_rng(0)
-AMOUNTS = np.round(RANDOM.lognormal(4, 1.5, len(FRAME)), 2)
+AMOUNTS = np.round(np.random.default_rng(10).lognormal(4, 1.5, len(FRAME)), 2)
 AMOUNTS[:200] = np.tile([np.nan, 0, -5e6, np.inf], 50)
 WORTHS = np.where(np.isfinite(AMOUNTS) & (AMOUNTS > 0), AMOUNTS, 0)
 IS_HIDDEN = TRUTH & (FRAME.s == 0).to_numpy()
@@ -86,7 +85,7 @@ def test_without_a_prior_the_top_holds_more_value_and_its_recall_is_reported(her
 
 
 def test_a_recent_queue_and_its_audit_describe_only_their_window(job, capsys):
-    ages = pd.Series(RANDOM.integers(-2, 40, len(FRAME)), dtype=float).mask(FRAME.id < 30)
+    ages = pd.Series(np.random.default_rng(11).integers(-2, 40, len(FRAME)), dtype=float).mask(FRAME.id < 30)
     frame = FRAME.assign(day=(pd.Timestamp(FIRST) - pd.to_timedelta(ages, "D")).dt.date)
     keys = {"time": "day", "label_delay": "3d", "review": {"top": 20, "audit": 300, "recent": "2w"}}
     result = job.run(frame, **keys)
@@ -106,7 +105,7 @@ def test_a_recent_queue_and_its_audit_describe_only_their_window(job, capsys):
 
 def test_a_noise_job_lists_its_doubts_and_its_audit_gives_the_share_of_wrong_labels(job):
     right = np.where(TRUTH, "positive", "other")
-    is_wrong = RANDOM.random(len(FRAME)) < 0.1
+    is_wrong = np.random.default_rng(12).random(len(FRAME)) < 0.1
     given = np.where(TRUTH ^ is_wrong, "positive", "other")
     frame = FRAME.assign(s=np.where(FRAME.id < 100, None, given))
     keys = {"method": {"name": "label_noise", "trees": 40}, "review": {"top": 50, "audit": 300}}
@@ -147,3 +146,13 @@ def test_an_id_may_have_the_name_of_a_newer_column(here):
 def test_a_missing_shown_column_is_refused(here):
     with pytest.raises(pu.InputError, match=r"Column 'amont' is not in .* Did you mean 'amount'"):
         Job("local").run(FRAME.assign(amount=AMOUNTS), review={"show": "amont"})
+
+
+def test_where_no_row_has_a_worth_the_queue_goes_by_score_and_says_so(here):
+    job = Job("local")
+    result = job.run(FRAME.assign(amount=-np.abs(AMOUNTS)), value="amount", exclude=["amount"])
+    scores = job.rows("scores").query("not is_labeled").sort_values(["score", "id"], ascending=[False, True])
+    assert queue_of(job).id[:100].tolist() == scores.id[:100].tolist()
+    assert "missing in 100% of the rows" in str(result.warnings)
+    job.answer(queue_of(job).id)
+    assert metrics_of(job).loc["hidden_value", ["value", "lower", "upper"]].tolist() == [0, 0, 0]
