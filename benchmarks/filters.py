@@ -42,6 +42,7 @@ SETS = [
 ]
 UNGUARDED = {name: {"name": name, "guard": False} for name in ["rf_vote", "harf", "mvf", "cvf", "psam", "lps", "dps"]}
 PAPER = UNGUARDED | {"dps_paper": "dps_paper", "dps, guarded": "dps", "label_noise": "label_noise"}
+DEFAULTS = {name: name for name in FILTERS} | {"label_noise, surest: 0.7": {"name": "label_noise", "surest": 0.7}}
 
 
 class Trial:
@@ -107,7 +108,7 @@ def noisy_trial(path: Path, rate: float, one_way: bool, seed: int, paper: bool) 
     train, test = np.split(random.permutation(len(truth)), [2 * len(truth) // 3])
     given = flipped(truth[train], rate, one_way, random)
     trial, noisy = Trial(features.iloc[train], given, seed), given != truth[train]
-    flags = {name: trial.flags(spec) for name, spec in (PAPER if paper else {name: name for name in FILTERS}).items()}
+    flags = {name: trial.flags(spec) for name, spec in (PAPER if paper else DEFAULTS).items()}
     accuracy = {}
     if paper:
         shares = trial.votes(method_from("dps"))[1].shares[trial.order]

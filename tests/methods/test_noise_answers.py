@@ -64,7 +64,8 @@ def test_answers_carry_over_to_texts_with_other_spellings_of_a_word():
     truth = random.integers(3, size=600)
     stems = np.array(["on weather", "on football", "on theatre"])[truth]
     endings = ["".join(random.choice(list("abcdéfghíjk"), 4)) for _ in truth]
-    frame = pd.DataFrame({"id": range(600), "note": stems + np.array(endings), "s": random.integers(3, size=600)})
+    given = np.where(random.random(600) < 0.5, random.integers(3, size=600), truth)
+    frame = pd.DataFrame({"id": range(600), "note": stems + np.array(endings), "s": given})
     review = Review(frame, truth, text="note")
     answered = review.queue(0, 60)
     assert review.errors(review.informed(answered).score(review.rows)["corrected_label"], answered) < 0.05
