@@ -169,6 +169,23 @@ def test_a_noise_job_asks_for_the_class_and_hides_its_suggestion(here):
     assert (len(stored), stored.right_label.tolist()) == (60, right[stored.id].tolist())
 
 
+@pytest.mark.spark
+@pytest.mark.slow
+def test_a_catalog_hands_over_and_takes_back(spark_job, spark):
+    spark.sql("CREATE SCHEMA hand_over")
+    spark_job.run(
+        ROWS[:600].drop(columns=["card", "note"]), output="hand_over", value="amount", review={"show": "shop"}
+    )
+    rows = export("queue.xlsx")
+    assert rows.shop.tolist() == ROWS.set_index("id").shop[rows.id].tolist()
+    rows.assign(verdict=rows.id.map(word), note="seen").to_excel("queue.xlsx", index=False)
+    assert exit_code("verdicts", "job.yaml", "queue.xlsx") == 0
+    assert spark.table("hand_over.verdicts").where("note = 'seen'").count() == 400
+    assert exit_code("report", "job.yaml", "--out", "report.html") == 0
+    found = rows.amount.astype(float)[rows.id.map(IS_POSITIVE)].sum()
+    assert f'Value found so far</h3><p class="figure">{found:,.0f}<' in Path("report.html").read_text()
+
+
 def test_the_oldest_tables_can_be_handed_over(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(shutil.copytree(SAMPLES[0], tmp_path / "job"))
     Path("job.yaml").write_text("output: tables")
