@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from pu_spark.context.hashing import value_hashes
-from pu_spark.context.neighbours import NO_VALUE
 from pu_spark.core.parcels import Parcel
 from pu_spark.data.arrow_values import plain_values, shown_values, standardised
+from pu_spark.data.ids import EXACT_BELOW
 from pu_spark.data.rows import Rows
 from pu_spark.engines.interface import Found, Selection
 from pu_spark.features.columns import Column
@@ -48,17 +47,14 @@ class _Members(NamedTuple):
 def related_rows(labelled: LabelledTable, listed: Found) -> list[list[dict]]:
     """The column `related_rows` for these rows, whose `shown` holds their group and entity columns."""
     roles, schema = labelled.roles, labelled.table.schema
-    entities = [
-        # As a category, a float with a fraction would be null.
-        Column(name, "number" if pa.types.is_floating(schema[name].type) else "category")
-        for name in roles.entities
-        if [name] != roles.groups
-    ]
-    own_values = [plain_values(standardised(listed.shown[each.name]), each.kind) for each in entities]
-    own_hashes = _hashes(listed.rows, own_values, bool(roles.groups))
-    wanted = [pd.Index(np.setdiff1d(hashes, np.array([NO_VALUE], np.uint64))) for hashes in own_hashes]
+    entities = [_as_key(name, standardised(listed.shown[name])) for name in roles.entities if [name] != roles.groups]
+    entity_values = [plain_values(standardised(listed.shown[each.name]), each.kind) for each in entities]
+    own_keys = _keys(listed.rows, entity_values, bool(roles.groups))
+    wanted = [_distinct(values) for values in own_keys]
 
     selection = Selection(roles, [*entities, *(Column(name, "category") for name in roles.ids)])
+    for index in wanted:  # pandas builds an index's hash table at its first use, which is not safe in threads
+        index.get_indexer(index[:1])
     pack = partial(_pack, wanted=wanted, entities=len(entities))
     parcels = labelled.table.parcels(selection, pack, 1).regroup(lambda _, parts: [(0, _Members.condensed(parts))])
     members = next(iter(parcels.gather(0)), None)
@@ -67,8 +63,8 @@ def related_rows(labelled: LabelledTable, listed: Found) -> list[list[dict]]:
         return related
 
     ids = _spelled(members.ids, [schema[name].type for name in roles.ids])
-    keys = [*([roles.groups] if roles.groups else []), *([each.name] for each in entities)]
-    for names, circles in zip(keys, _circles(own_hashes, wanted), strict=True):
+    columns = [*([roles.groups] if roles.groups else []), *([each.name] for each in entities)]
+    for names, circles in zip(columns, _circles(own_keys, wanted), strict=True):
         values = zip(*(shown_values(listed.shown[name]) for name in names), strict=True)
         starts, ends = (np.searchsorted(members.circles, circles, side) for side in ("left", "right"))
         for row, (value, start, end) in enumerate(zip(values, starts, ends, strict=True)):
@@ -83,22 +79,36 @@ def related_rows(labelled: LabelledTable, listed: Found) -> list[list[dict]]:
     return related
 
 
-def _hashes(rows: Rows, entity_values: Sequence[pd.Series], has_groups: bool) -> list[np.ndarray]:
-    return [*([rows.groups] if has_groups else []), *map(value_hashes, entity_values)]
+def _as_key(entity: str, listed: pa.Array) -> Column:
+    """How to read an entity. Whole numbers are much quicker to match as numbers, where floats hold the listed ones."""
+    is_number = pa.types.is_floating(listed.type)  # as a category, a float with a fraction would be null
+    if pa.types.is_integer(listed.type):
+        is_number = all(abs(each) < EXACT_BELOW[pa.float64()] for each in listed.drop_null().to_pylist())
+    return Column(entity, "number" if is_number else "category")
 
 
-def _circles(hashes: Sequence[np.ndarray], wanted: Sequence[pd.Index]) -> Iterator[np.ndarray]:
+def _keys(rows: Rows, entity_values: Sequence[pd.Series], has_groups: bool) -> list[pd.Series]:
+    return [*([pd.Series(rows.groups)] if has_groups else []), *entity_values]
+
+
+def _distinct(values: pd.Series) -> pd.Index:
+    """The values that can be shared: not a missing or blank one."""
+    distinct = pd.Index(values.dropna().unique())
+    return distinct[np.array([bool(str(each).strip()) for each in distinct], bool)]
+
+
+def _circles(keys: Sequence[pd.Series], wanted: Sequence[pd.Index]) -> Iterator[np.ndarray]:
     """For the group and each entity, the number of each row's circle. Negative where it is in none that is wanted."""
-    for number, (own, among) in enumerate(zip(hashes, wanted, strict=True)):
+    for number, (own, among) in enumerate(zip(keys, wanted, strict=True)):
         yield among.get_indexer(own) * len(wanted) + number
 
 
 def _pack(rows: Rows, wanted: Sequence[pd.Index], entities: int) -> Iterator[Parcel]:
     """The values of `rows` are the entities and then the ids."""
     worths = np.zeros(len(rows)) if rows.amounts is None else worth(rows.amounts)
-    hashes = _hashes(rows, rows.values[:entities], has_groups=len(wanted) > entities)
+    keys = _keys(rows, rows.values[:entities], has_groups=len(wanted) > entities)
     parts = []
-    for circles in _circles(hashes, wanted):
+    for circles in _circles(keys, wanted):
         found = np.flatnonzero(circles >= 0)
         ids = np.column_stack([values.to_numpy(object)[found] for values in rows.values[entities:]])
         parts.append(_Members(circles[found], np.ones(len(found)), worths[found], worths[found], rows.keys[found], ids))

@@ -4,9 +4,15 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import pu_spark as pu
+from pu_spark.data.ids import id_texts
+from pu_spark.data.roles import TableSettings
+from pu_spark.engines.choice import engine_and_table
+from pu_spark.job.labelling import label_rows
+from pu_spark.job.related import related_rows
 from tests.job.conftest import FIRST, FRAME, SECOND, TRUTH, Job
 from tests.test_cli import exit_code
 
@@ -156,3 +162,30 @@ def test_where_no_row_has_a_worth_the_queue_goes_by_score_and_says_so(here):
     assert "missing in 100% of the rows" in str(result.warnings)
     job.answer(queue_of(job).id)
     assert metrics_of(job).loc["hidden_value", ["value", "lower", "upper"]].tolist() == [0, 0, 0]
+
+
+def test_related_rows_match_keys_of_any_type_exactly(engine, request):
+    circle = np.arange(40_000) % 4
+    frame = pd.DataFrame(
+        {
+            "at": pd.Timestamp("2027-01-01") + pd.to_timedelta(np.arange(len(circle)), "s"),
+            "part": 7,
+            "s": circle == 3,
+            "huge": 2**60 + circle,
+            "ratio": np.array([0.1, 0.2, np.nan, 0.4], np.float32)[circle],
+            "name": np.array(["x", " ", None, "X"])[circle],
+            "late": pd.array(np.where(np.arange(len(circle)) < 20_000, circle, None), "Int64"),
+        }
+    )
+    table = request.getfixturevalue("spark").createDataFrame(pa.table(frame)) if engine == "spark" else frame
+    settings = TableSettings(id=["at", "part"], label="s", entities=["huge", "ratio", "name", "late"])
+    labelled = label_rows(engine_and_table(table)[1], settings, "pu", print)
+    ids = id_texts(labelled.table.query("SELECT a, p FROM {rows} ORDER BY a LIMIT 3", {"a": "at", "p": "part"}))
+    related = related_rows(labelled, labelled.table.look_up(labelled.selection, ids, settings.entities))
+    assert [[(each["column"], each["value"], each["rows"]) for each in own] for own in related] == [
+        [("huge", str(2**60), 10_000), ("late", "0", 5000), ("name", "x", 10_000), ("ratio", "0.1", 10_000)],
+        [("huge", str(2**60 + 1), 10_000), ("late", "1", 5000), ("ratio", "0.2", 10_000)],
+        [("huge", str(2**60 + 2), 10_000), ("late", "2", 5000)],
+    ]
+    others = [each.removesuffix(", 7") for each in related[1][0]["other_ids"]]
+    assert (pd.to_datetime(others).second % 4).tolist() == [1] * 5
