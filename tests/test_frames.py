@@ -6,6 +6,8 @@ import pyarrow as pa
 import pytest
 
 import pu_spark as pu
+from pu_spark.data.text import TextColumns, TextOptions
+from pu_spark.engines.choice import started
 from tests.tables import blobs
 
 FRAME = blobs(600)[0].assign(kind=lambda rows: np.where(rows.a > 1, "x", "y"), shop=lambda rows: rows.id % 9 * 10)
@@ -62,6 +64,15 @@ def test_a_category_of_whole_numbers_is_read_as_its_names():
     shops = FRAME.shop.mask(FRAME.id % 50 == 0)
     names = shops.map("{:.0f}".format, na_action="ignore")
     assert scores(FRAME.assign(shop=shops.astype("category"))) == scores(FRAME.assign(shop=names))
+
+
+def test_a_category_that_holds_nan_is_read_from_parquet_as_it_is_from_pandas(engine, tmp_path):
+    shops = FRAME.shop.mask(FRAME.id % 50 == 0)
+    frame = pd.DataFrame({"whole": shops, "fractions": shops / 4, "plain": shops})
+    frame.astype({"whole": "category", "fractions": "category"}).to_parquet(tmp_path / "rows.parquet")
+    with started(engine, {}) as running:
+        schema = running.open(str(tmp_path / "rows.parquet"), TextOptions(), TextColumns(), print).table.schema
+    assert [field.kind for field in schema.fields] == ["category", "number", "number"]
 
 
 @pytest.mark.parametrize(("fitted", "scored"), [("category", int), ("category", float), (int, "category")], ids=str)

@@ -29,6 +29,8 @@ EXCEPTIONS = {
     "PUClassifier": {
         "check_classifier_data_not_an_array": "at least 10 are needed",
         "check_fit2d_1feature": "at least 10 are needed",
+        "check_n_features_in_after_fitting": "at least 10 are needed",  # in scikit-learn 1.6
+        "check_methods_sample_order_invariance": "at least 10 are needed",  # likewise
         "check_classifiers_classes": "either could be the positive",
         "check_classifiers_train": "Arrays are not equal",
     },

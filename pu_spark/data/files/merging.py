@@ -48,7 +48,7 @@ def merge(
                 f"Column '{name}' is missing in the rows of {len(lacking):,} files that lack it, such as {lacking[0]}."
             )
         type_ = _merged_type(name, parts, wanted)
-        is_categorical = name in categoricals and types.is_integer(type_)
+        is_categorical = name in categoricals and (types.is_integer(type_) or types.is_floating(type_))
         fields.append(Field(name, type_, types.is_null(type_), is_categorical, name in indexes))
     return fields, parts
 

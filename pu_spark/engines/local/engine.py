@@ -21,6 +21,7 @@ from pu_spark.data.schema import Field, Schema
 from pu_spark.data.text import TextColumns, TextOptions, has_text_ending, read_text
 from pu_spark.engines.interface import Engine, Input, Table, Warn
 from pu_spark.engines.local.table import LocalTable
+from pu_spark.engines.number_codes import with_fractions_as_numbers
 from pu_spark.store.delta_store import DeltaStore, View
 from pu_spark.store.outputs import TABLES
 
@@ -114,7 +115,8 @@ def _read_columnar(fields: list[Field], parts: list[Part], name: str, most_rows:
             for field in fields:
                 chunks[field.name].append(_column(field, part, stored))
     # Each column's chunks are let go as it is joined, so that the table is never held twice.
-    return LocalTable(Schema(name, fields), (pa.concat_arrays(chunks.pop(field.name)) for field in fields))
+    table = LocalTable(Schema(name, fields), (pa.concat_arrays(chunks.pop(field.name)) for field in fields))
+    return with_fractions_as_numbers(table)
 
 
 def _read_file(part: Part, most_rows: int | None) -> pa.Table:

@@ -14,6 +14,7 @@ from pyspark.sql import types as T
 
 from pu_spark.data.files.merging import Part, is_empty
 from pu_spark.data.schema import Field, Schema, standard_type, unusable_type
+from pu_spark.engines.number_codes import with_fractions_as_numbers
 from pu_spark.engines.spark.columns import arrow_type, cast_to, from_microseconds, microseconds, quoted, spark_type
 from pu_spark.engines.spark.paths import EXACT_PATHS, spark_path
 from pu_spark.engines.spark.table import SparkTable
@@ -44,7 +45,7 @@ def read_parts(spark: SparkSession, fields: list[Field], parts: list[Part], name
         Field(field.name, read.type, field.is_empty, field.is_categorical, field.is_index)
         for field, read in zip(fields, table.schema.fields, strict=True)
     ]
-    return SparkTable(table.frame, Schema(name, described))
+    return with_fractions_as_numbers(SparkTable(table.frame, Schema(name, described)))
 
 
 def _folders(part: Part) -> _Folders:
