@@ -11,11 +11,13 @@ import pyarrow.compute as pc
 
 from pu_spark.core.errors import InputError
 from pu_spark.core.journal import SilentJournal
+from pu_spark.data.arrow_values import plain_values, standardised
 from pu_spark.data.ids import id_text
 from pu_spark.data.labels import looks_like_pu_labels, pu_numbers
 from pu_spark.data.roles import MAX_ENTITIES, TableSettings
 from pu_spark.data.schema import kind_of
 from pu_spark.engines.local.table import LocalTable
+from pu_spark.features.columns import Column, seconds
 from pu_spark.job.fitting import NewModel
 from pu_spark.job.labelling import check_classes, label_rows
 from pu_spark.job.sampling import draw_sample
@@ -132,8 +134,17 @@ def label_candidates(columns: list[ColumnFacts]) -> list[ColumnFacts]:
 
 
 def time_candidates(columns: list[ColumnFacts]) -> list[ColumnFacts]:
-    """The columns that could say when each row happened, likeliest first."""
-    return sorted((each for each in columns if each.could_be_time), key=lambda each: not each.is_named_like_event)
+    """The columns that could say when each row happened, likeliest first.
+
+    A payment comes after the opening of its account, so of two likely names the later column leads.
+    """
+    latest_first = sorted((each for each in columns if each.could_be_time), key=_median_time, reverse=True)
+    return sorted(latest_first, key=lambda each: not each.is_named_like_event)
+
+
+def _median_time(column: ColumnFacts) -> float:
+    dated = Column(column.name, "date" if kind_of(column.values.type) == "date" else "timestamp")
+    return float(np.nanmedian(seconds(plain_values(standardised(column.values), dated.kind), dated)))
 
 
 def entity_candidates(columns: list[ColumnFacts]) -> list[ColumnFacts]:

@@ -125,9 +125,10 @@ def explain(column: str, value: float) -> tuple[str, str]:
     if np.isnan(value):
         if "link" in kind:
             return about, "has no rows two links away" if kind.endswith("_2") else "has no links"
+        lacks = "" if kind in ("size", "spread") else ", or no time"
         if kind in ("since_previous", "earlier_distance"):
             return about, f"shares {key} with no earlier row"
-        return about, f"shares {key} with no other row" if kind in ("mean", "distance") else f"has no {key}"
+        return about, f"shares {key} with no other row" if kind in ("mean", "distance") else f"has no {key}{lacks}"
     if value == 0 and kind.startswith("known_"):
         return about, f"{title(column)}: none counted"
     spelled = _spelled(float(value), wording.unit)

@@ -84,6 +84,11 @@ class Batch:
         arrays = {name: each[rows] for name, each in vars(self).items() if isinstance(each, np.ndarray)}
         return replace(self, features=self.features.take(rows), **arrays)
 
+    def at_most(self, rows: int) -> "Batch":
+        """About this many rows at most, shared equally among the classes."""
+        class_rows = np.bincount(self.labels)
+        return self.thinned(rows / len(class_rows) / np.maximum(class_rows, 1))
+
     def thinned(self, rates: np.ndarray) -> "Batch":
         """About this share of each class's rows, drawn by key, with weights that still add up to the table.
 

@@ -96,6 +96,8 @@ class Roles:
             raise InputError(f"Column '{ids[0]}' is the id, which no two rows share, so it cannot be an entity.")
         negative_label = None if settings.negative_label is None else str(settings.negative_label)
         time = None if settings.time is None else _time_column(schema[settings.time])
+        if time and time.name in entities:
+            raise InputError(f"Column '{time.name}' is the `time`, so it cannot be an entity.")
         value = None if settings.value is None else _value_column(schema[settings.value], label)
         return cls(ids, label, positive_label, groups, settings.seed, entities, negative_label, time, value)
 

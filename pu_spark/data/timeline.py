@@ -14,6 +14,7 @@ class Timeline:
     delay: float  # how long a case takes to be confirmed
     known_share: float = 0.0  # of the mature rows, the known positives
     young_known_share: float = 0.0  # and of the young ones
+    is_delay_known: bool = True  # false where none was given, and the labels showed none
     # A new row lacks what mature ones have, such as confirmed cases around it. This factor on its odds makes up for it.
     new_odds: float = 1.0
 

@@ -196,8 +196,13 @@ def _parts(column: Column, series: pd.Series, clock: Clock | None) -> list[str]:
     # A date that barely moves, such as that of the snapshot, would give the instant away by its distance.
     own = seconds(series, column)
     is_both = ~np.isnan(own - clock.times)
-    is_standing = is_both.mean() > 0.5 and own[is_both].std() < _STANDING * clock.times[is_both].std()
+    is_standing = is_both.mean() > 0.5 and _spread(own[is_both]) < _STANDING * _spread(clock.times[is_both])
     return [] if is_standing else [DAYS_BEFORE, *cycles]
+
+
+def _spread(values: np.ndarray) -> float:
+    """The range of the middle four fifths, which a few placeholders such as 1900 do not stretch."""
+    return float(np.ptp(np.quantile(values, [0.1, 0.9])))
 
 
 def _numbers(column: Column, series: pd.Series, parts: list[str], times: np.ndarray | None) -> Iterator[np.ndarray]:

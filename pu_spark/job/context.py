@@ -107,13 +107,15 @@ def _new_recipe(labelled: LabelledTable, has_links: bool, warn: Warn) -> Recipe:
     scales, copy_columns = telling_columns(columns, values, roles.value if roles.time else None)
     if roles.time or not roles.entities:  # then no row is told from its copies
         copy_columns = [scale.column for scale in scales]
+    # In a table whose labels are all in, nothing shows when each became known.
+    counts_labels = labelled.task == "pu" and (labelled.timeline is None or labelled.timeline.is_delay_known)
     return Recipe(
         entities=roles.entities,
         grouped_entity=roles.groups[0] if len(roles.groups) == 1 else None,
         linked_id=roles.ids[0] if has_links else None,
         scales=scales,
         copy_columns=copy_columns,
-        folds=FOLDS if labelled.task == "pu" else 0,
+        folds=FOLDS if counts_labels else 0,
         kept_bits=KEPT_BITS,
         fitted_on={},
         past=_new_past(labelled, scales, sample.values[: len(entities)], warn) if labelled.timeline else None,

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pu_spark.core.contracts import Task
+from pu_spark.core.errors import InputError
 from pu_spark.data.ids import as_tuples, id_texts
 from pu_spark.data.rows import Mark
 from pu_spark.store.delta_store import View
@@ -52,9 +53,19 @@ class History:
         """The newest run of an earlier date. Changes are measured from it, so that a rerun reports the same ones."""
         return next((run for run in self.runs if run.run_date < self.date), None)
 
-    def model_run_id(self, wanted: str) -> str:
-        """The run that fitted the model of `wanted`, which is a run's id or `latest`."""
-        return next((run.model_run_id for run in self.runs if wanted in (run.run_id, "latest")), wanted)
+    def model_run_id(self, wanted: str, has_time: bool = False) -> str:
+        """The run that fitted the model of `wanted`, which is a run's id or `latest`.
+
+        With `time`, a backfill's `latest` is the latest up to its own date.
+        """
+        runs = self.runs
+        if has_time and wanted == "latest" and runs:
+            if not self.standing:
+                raise InputError(
+                    f"No run is dated {self.date} or earlier, so there is no `latest` model for that date."
+                )
+            runs = [self.standing]
+        return next((run.model_run_id for run in runs if wanted in (run.run_id, "latest")), wanted)
 
     def judged(self, *verdicts: str, since: datetime.date = datetime.date.min) -> pa.Table | None:
         """The `id_texts` that have one of these verdicts, on a queue since a date. None when there are none."""

@@ -97,11 +97,13 @@ def begin_night(config: Config, date: datetime.date, options: Options, records_f
             stack.enter_context(_recording_failure(record, history, publication, journal))
         model: NewModel | StoredModel = NewModel(config.method)
         if options.model:
-            model_run_id = history.model_run_id(options.model)
+            model_run_id = history.model_run_id(options.model, bool(config.time))
             model = StoredModel(TrainedModel.from_bytes(outputs.model_bytes(model_run_id)), model_run_id)
         config = model.settle(config, journal.warn)
         if config.time:
             history = history.without_later_verdicts()
+        elif config.review.recent is not None:
+            raise InputError("`review.recent` needs `time`, and the stored model has none. Run without --model.")
         if date > datetime.date.today() + _FAR_FUTURE:
             journal.warn(f"{date} is far in the future, and will be the latest date until a later one is run.")
         yield Night(run_id, started_at, date, config, options, engine, history, model, journal, publication)

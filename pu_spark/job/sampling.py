@@ -12,7 +12,7 @@ from pu_spark.context.screening import is_telling
 from pu_spark.core.batch import Batch
 from pu_spark.core.contracts import Answered, Prior, Result, Source
 from pu_spark.core.draws import sampling_bound
-from pu_spark.core.errors import InputError
+from pu_spark.core.errors import InputError, listing
 from pu_spark.core.journal import Journal
 from pu_spark.data.roles import TableSettings, fitted_columns
 from pu_spark.data.rows import Mark, Rows, final_labels, is_cleared
@@ -23,6 +23,8 @@ from pu_spark.job.labelling import MIN_POSITIVES, LabelledTable
 
 SAMPLE_ROWS = 250_000
 SAMPLE_BYTES = 160_000_000  # wide rows get a smaller sample, so that it fits a driver with 1 GB
+_WATCHED_ROWS = 40_000
+_FEWEST_MATURE_ROWS = 100  # to measure a stored model on
 _CLEARED_SHARE = 0.2  # of the room for the sample, which cleared rows get on top of it
 
 
@@ -40,6 +42,7 @@ class SampledTable(Source):
     without_verdicts: Batch
     cleared_rows: Batch | None = None
     answered: Answered | None = None
+    of_every_age: Batch | None = None  # with `time`: a small sample that holds young rows too, to watch for drift
 
     @property
     def selection(self) -> Selection:
@@ -73,7 +76,7 @@ class SampledTable(Source):
         encoder = self.encoder
         timeline = self.labelled.timeline
         return self.labelled.table.total(
-            self.selection, lambda rows: cells_of(_mature(rows, timeline).batch(encoder)), cells
+            self.selection, lambda rows: cells_of(_chosen(rows, _is_mature(rows, timeline)).batch(encoder)), cells
         )
 
     def with_young_rows(self) -> Source:
@@ -96,43 +99,83 @@ def draw_sample(
 ) -> SampledTable:
     """Collect each class at its own rate, by key. Without an encoder, one is fitted to the sample."""
     selection = labelled.selection if encoder is None else encoded_selection(labelled, encoder)
-    class_rows = labelled.class_rows
     room = settings.sample_rows or _room(labelled)
-    class_bounds = np.array([sampling_bound(rate) for rate in _sampling_rates(class_rows, room)])
+    class_bounds = np.array([sampling_bound(rate) for rate in _sampling_rates(labelled.class_rows, room)])
+    drawn = _collect(labelled, selection, class_bounds, room)
+    is_sampled = drawn.keys.view(np.int64) <= class_bounds[drawn.labels]
+    is_mature = _is_mature(drawn, labelled.timeline)
+    stands_for = labelled.class_rows / np.maximum(np.bincount(drawn.labels, is_sampled, len(labelled.classes)), 1)
+    class_rows = labelled.class_rows
+    if not is_mature.all():
+        class_rows = stands_for * np.bincount(drawn.labels, is_sampled & is_mature, len(labelled.classes))
+
+    is_new = encoder is None
+    if encoder is None:
+        _check_mature_classes(labelled, class_rows)
+        encoder = _fit_encoder(labelled, _chosen(drawn, is_sampled & is_mature), class_rows, journal)
+        by_name = {column.name: series for column, series in zip(selection.columns, drawn.values, strict=True)}
+        drawn = replace(drawn, values=[by_name[column.name] for column in encoder.columns])
+    rows = _chosen(drawn, is_sampled & is_mature)
+    if not is_new and not is_mature.all() and len(rows) < _FEWEST_MATURE_ROWS:
+        sample = fair = _all_young(_chosen(drawn, is_sampled), encoder, labelled)
+    else:
+        sample = rows.batch(encoder, _weights(rows.labels, class_rows))
+        if is_new:
+            encoder, sample = encoder.with_copies(sample, rows.values, labelled.task, journal.warn)
+        fair = _without_verdicts(sample, rows, class_rows, class_bounds[0])
+
+    prior = Prior(settings.prior, settings.unlabeled_prior)
+    sampled = SampledTable(labelled, encoder, settings.seed, prior, labelled.classes, journal, sample, fair)
+    if cleared := _chosen(drawn, drawn.is_cleared & is_mature):
+        weights = np.full(len(cleared), labelled.cleared_rows / drawn.is_cleared.sum())
+        sampled = replace(sampled, cleared_rows=cleared.batch(encoder, weights))
+    if labelled.timeline:
+        everyone = _chosen(drawn, is_sampled)
+        sampled = replace(
+            sampled, of_every_age=everyone.batch(encoder, stands_for[everyone.labels]).at_most(_WATCHED_ROWS)
+        )
+    return sampled
+
+
+def _collect(labelled: LabelledTable, selection: Selection, class_bounds: np.ndarray, room: float) -> Rows:
+    """The sampled rows and, at a rate of their own, the cleared ones, in order of key."""
     cleared_bound = sampling_bound(min(1.0, _CLEARED_SHARE * room / max(labelled.cleared_rows, 1)))
     bounds = class_bounds[final_labels(*labelled.every_class_and_marks)]
     bounds = np.where(is_cleared(*labelled.every_class_and_marks), np.maximum(bounds, cleared_bound), bounds)
     drawn = labelled.table.collect(selection, bounds)
-    drawn = drawn.take(np.argsort(drawn.keys, kind="stable"))
-    is_sampled = drawn.keys.view(np.int64) <= class_bounds[drawn.labels]
-    rows = drawn if is_sampled.all() else drawn.take(np.flatnonzero(is_sampled))
-    cleared = drawn.take(np.flatnonzero(drawn.is_cleared))
-    cleared_weight = labelled.cleared_rows / max(len(cleared), 1)
-    if labelled.timeline:
-        weights = _weights(rows.labels, class_rows) * ~labelled.timeline.is_young(rows.times)
-        class_rows = np.bincount(rows.labels, weights, len(class_rows))
-        rows, cleared = _mature(rows, labelled.timeline), _mature(cleared, labelled.timeline)
-        if not rows:
-            raise InputError(f"Every row of {labelled.table.schema.table} is younger than `label_delay`.")
+    return drawn.take(np.argsort(drawn.keys, kind="stable"))
 
-    is_new = encoder is None
-    if encoder is None:
-        values = {column.name: series for column, series in zip(selection.columns, rows.values, strict=True)}
-        columns = [column for column in selection.columns if _is_wanted(column.name, values[column.name], rows)]
-        rarity = 1 / class_rows[rows.labels]
-        chosen = [values[column.name] for column in columns]
-        clock = Clock(labelled.roles.time.name, rows.times) if labelled.roles.time and rows.times is not None else None
-        encoder = Encoder.fit(columns, chosen, rarity, journal.warn, labelled.roles.entities, clock)
-        positions = {column.name: position for position, column in enumerate(selection.columns)}
-        kept = [positions[column.name] for column in encoder.columns]
-        rows, cleared = (replace(each, values=[each.values[at] for at in kept]) for each in (rows, cleared))
-    sample = rows.batch(encoder, _weights(rows.labels, class_rows))
-    if is_new:
-        encoder, sample = encoder.with_copies(sample, rows.values, labelled.task, journal.warn)
-    fair = _without_verdicts(sample, rows, class_rows, class_bounds[0])
-    prior = Prior(settings.prior, settings.unlabeled_prior)
-    cleared_rows = cleared.batch(encoder, np.full(len(cleared), cleared_weight)) if cleared else None
-    return SampledTable(labelled, encoder, settings.seed, prior, labelled.classes, journal, sample, fair, cleared_rows)
+
+def _chosen(rows: Rows, is_chosen: np.ndarray) -> Rows:
+    return rows if is_chosen.all() else rows.take(np.flatnonzero(is_chosen))
+
+
+def _is_mature(rows: Rows, timeline: Timeline | None) -> np.ndarray:
+    """Which rows are old enough to have their labels."""
+    return np.full(len(rows), True) if timeline is None else ~timeline.is_young(rows.times)
+
+
+def _check_mature_classes(labelled: LabelledTable, class_rows: np.ndarray) -> None:
+    if absent := [name for name, rows in zip(labelled.classes, class_rows, strict=True) if not rows]:
+        raise InputError(
+            f"In {labelled.table.schema.table}, every row of class {listing(absent)} is younger than `label_delay`, "
+            "or later than the run's date, so that class cannot be learned. Shorten the delay, or leave those rows out."
+        )
+
+
+def _fit_encoder(labelled: LabelledTable, rows: Rows, class_rows: np.ndarray, journal: Journal) -> Encoder:
+    roles = labelled.roles
+    values = dict(zip(labelled.selection.columns, rows.values, strict=True))
+    columns = [column for column in values if _is_wanted(column.name, values[column], rows)]
+    rarity = 1 / class_rows[rows.labels]
+    clock = Clock(roles.time.name, rows.times) if roles.time and rows.times is not None else None
+    return Encoder.fit(columns, [values[column] for column in columns], rarity, journal.warn, roles.entities, clock)
+
+
+def _all_young(rows: Rows, encoder: Encoder, labelled: LabelledTable) -> Batch:
+    """The sample of a table of new rows that a stored model scores. Its known positives are too early to judge by."""
+    sample = rows.batch(encoder, _weights(rows.labels, labelled.class_rows))
+    return replace(sample, labels=np.zeros_like(sample.labels)) if labelled.task == "pu" else sample
 
 
 def with_answers(sampled: SampledTable, right_labels: tuple[pa.Table, list[str]] | None) -> SampledTable:
@@ -149,11 +192,6 @@ def with_answers(sampled: SampledTable, right_labels: tuple[pa.Table, list[str]]
     if not len(usable):
         return sampled
     return replace(sampled, answered=Answered(found.rows.take(usable).batch(sampled.encoder), right[usable]))
-
-
-def _mature(rows: Rows, timeline: Timeline | None) -> Rows:
-    """The rows that are old enough to have their labels."""
-    return rows if timeline is None else rows.take(np.flatnonzero(~timeline.is_young(rows.times)))
 
 
 def _is_wanted(column: str, values: pd.Series, rows: Rows) -> bool:

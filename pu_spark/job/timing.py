@@ -44,7 +44,9 @@ def add_timeline(
         assert rows.times is not None
         is_past = rows.times <= newest
         estimate = estimate_label_delay(newest - rows.times[is_past], rows.is_input_positive[is_past], weights[is_past])
-        timeline = Timeline(newest, estimate if stated is None else stated)
+        timeline = Timeline(
+            newest, estimate if stated is None else stated, is_delay_known=bool(estimate) or stated is not None
+        )
         is_young = timeline.is_young(rows.times)
         _check_mature_rows(labelled, settings, timeline, rows.labels[~is_young], weights[~is_young])
         _tell_of_delay(stated, estimate, np.average(is_young, weights=weights), journal)
@@ -59,12 +61,18 @@ def add_timeline(
 def _newest_time(labelled: LabelledTable, column: Column, run_date: datetime.date, journal: Journal) -> float:
     """The newest row's time, or the end of the run's date if that is earlier."""
     table = labelled.table.schema.table
-    found = labelled.table.query("SELECT max(t) AS newest, count(t) AS timed FROM {rows}", {"t": column.name})
-    timed = found["timed"][0].as_py()
-    if not timed:
-        raise InputError(f"Column '{column.name}' is empty in {table}, so it cannot be the `time`.")
+    last_year = max(run_date, datetime.date.today()).year + 1  # a later time is a placeholder, such as 9999-12-31
+    real = f"CASE WHEN year(t) <= {last_year} THEN t END"
+    statement = f"SELECT max({real}) AS newest, count({real}) AS real_times, count(t) AS timed FROM {{rows}}"
+    found = labelled.table.query(statement, {"t": column.name})
+    real_times, timed = found["real_times"][0].as_py(), found["timed"][0].as_py()
+    if not real_times:
+        problem = f"has no time up to {last_year}" if timed else "is empty"
+        raise InputError(f"Column '{column.name}' {problem} in {table}, so it cannot be the `time`.")
     if timed < labelled.rows:
         journal.warn(f"{labelled.rows - timed:,} rows have no '{column.name}'. They count as old, and get no context.")
+    if real_times < timed:
+        journal.warn(f"{timed - real_times:,} rows have a '{column.name}' after {last_year}. They count as young.")
     newest = seconds(plain_values(standardised(found["newest"]), column.kind), column)[0]
     start_of_date = (run_date - datetime.date(1970, 1, 1)).days * DAY
     return float(min(newest, start_of_date if column.kind == "date" else start_of_date + DAY))
@@ -109,7 +117,7 @@ def _tell_of_delay(stated: float | None, estimate: float, young_share: float, jo
     elif stated is None:
         journal.warn(
             "`label_delay` is estimated at 0, as the newest rows have their share of known positives, so every row is "
-            "learned from. Set `label_delay` if you know it."
+            "learned from. Set `label_delay`, if need be to 0, so that entities and links can count earlier cases."
         )
     elif estimate > _FAR_LONGER * stated:
         journal.warn(

@@ -157,6 +157,66 @@ def test_a_stored_model_keeps_its_time_and_delay(job):
     assert first == second
 
 
+def test_a_stored_model_scores_a_table_of_new_rows_alone(job):
+    job.run(TABLE, **KEYS)
+    fresh = seen_on(STREAM, 190).drop(TABLE.index)
+    result = job.run(fresh, SECOND, model="latest", force=True, **KEYS)
+    assert result.row_counts["young"] == len(fresh) == job.rows("scores", SECOND).score.count()
+    assert "auc" not in figures(result).index
+
+
+def test_a_backfill_takes_no_later_model(job):
+    first = job.run(TABLE, FIRST, **KEYS)
+    job.run(date=THIRD, **KEYS)
+    job.run(date=SECOND, model="latest", **KEYS)
+    assert job.rows("runs", SECOND).model_run_id.tolist() == [first.run_id]
+
+
+def test_recent_is_refused_for_a_stored_model_without_time(job):
+    job.run(TABLE, label="label", exclude="time")
+    with pytest.raises(pu.InputError, match="the stored model has none"):
+        job.run(date=SECOND, model="latest", review={"recent": "7d"}, **KEYS)
+
+
+def test_placeholders_set_no_clock_and_hide_no_date(job):
+    table = TABLE.astype({"time": "datetime64[us]"})
+    table["opened"] = table.time - pd.to_timedelta(np.where(TRUTH, 3, 300) + table.id % 50, "D").astype(
+        "timedelta64[us]"
+    )
+    old = table.index[~IS_YOUNG]
+    table.loc[old[:2], "time"] = np.datetime64("9999-12-31", "us")
+    table.loc[old[2:12], "time"] = np.datetime64("1900-01-01", "us")
+    result = job.run(table, **KEYS)
+    assert result.row_counts["young"] == IS_YOUNG.sum() + 2
+    assert figures(result).value.filter(like="importance:").idxmax() == "importance:opened"
+
+
+def test_no_label_is_counted_where_nothing_shows_when_it_was_known():
+    table = TABLE.assign(label=TRUTH)
+    for delay, counts_labels in ((None, False), (0, True)):
+        names = figures(pu.fit(table, QUICK, **LINKED | {"label_delay": delay})).index
+        assert names.str.contains("confirmed").any() == counts_labels
+
+
+def test_a_class_of_young_rows_alone_is_refused_by_name():
+    table = TABLE.assign(label=np.where(IS_YOUNG, "new", np.where(TRUTH, "fraud", "fine")))
+    with pytest.raises(pu.InputError, match="every row of class 'new' is younger"):
+        pu.fit(table, "label_noise", **KEYS)
+
+
+def test_a_column_that_breaks_in_young_rows_is_warned_of(job):
+    job.run(TABLE, **KEYS | {"label_delay": "60d"})
+    broken = TABLE.assign(amount=TABLE.amount.mask(TABLE.time > START + pd.Timedelta(days=125)))
+    result = job.run(broken, SECOND, **KEYS | {"label_delay": "60d"})
+    assert any("'amount' have drifted" in warning for warning in result.warnings)
+
+
+def test_init_takes_the_later_of_two_likely_times():
+    table = pa.Table.from_pandas(TABLE.rename(columns={"time": "paid_at"}), preserve_index=False)
+    table = table.add_column(0, "account_created_at", pa.array(TABLE.time - pd.Timedelta(days=400)))
+    assert yaml.safe_load(config_text("in.parquet", table, {}))["time"] == "paid_at"
+
+
 def test_rows_without_a_time_count_as_old():
     table = TABLE.assign(time=TABLE.time.mask(TABLE.id % 10 == 0))
     model = pu.fit(table, QUICK, **LINKED)
@@ -181,6 +241,7 @@ def test_the_leak_message_and_init_propose_time():
         ({"time": "amount"}, "`time` needs dates or timestamps"),
         ({"time": "tme"}, "Did you mean 'time'"),
         ({"time": None}, "`label_delay` needs `time`"),
+        ({"entities": "time"}, "cannot be an entity"),
         ({"time": "never"}, "'never' is empty"),
         ({"label_delay": 30}, "such as 12h, 30d or 2w"),
         ({"label_delay": "1m"}, "such as 12h, 30d or 2w"),
