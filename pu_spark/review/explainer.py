@@ -1,6 +1,7 @@
 """Gives any row its reasons. A model keeps one, so that it needs no sample to explain a row."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from pu_spark.core.storable import storable
 from pu_spark.features.encoder import Encoder
 from pu_spark.methods.noise.model import NoiseModel
 from pu_spark.review.reasons import Reasons, Subject, Swapper
-from pu_spark.review.wording import Shown, Wording
+from pu_spark.review.wording import Shown, Statement, Wording
 
 
 @storable("explainer")
@@ -54,9 +55,12 @@ class Explainer:
         """Each row's reasons, as the tables hold them. `shown` has the `Wording.input_columns` of `columns`."""
         wording = Wording(encoder)
         reasons = self.reasons(model, rows, [wording.subject(column) for column in self.columns])
-        named = {column for own in reasons for column, _ in own}
-        statements = {column: wording.statements(column, rows, shown) for column in named}
-        return [
-            [statements[column][row]._asdict() | {"contribution": share} for column, share in own]
-            for row, own in enumerate(reasons)
-        ]
+        return worded(reasons, cache(lambda column: wording.statements(column, rows, shown)))
+
+
+def worded(reasons: list[Reasons], statements: Callable[[str], list[Statement]]) -> list[list[dict]]:
+    """Each row's reasons, as the tables hold them. `statements` gives what a column says of every row."""
+    return [
+        [statements(column)[row]._asdict() | {"contribution": share} for column, share in own]
+        for row, own in enumerate(reasons)
+    ]
