@@ -107,7 +107,7 @@ def test_the_samples_notice_a_guard_that_is_switched_off(monkeypatch):
 NUMERICAL_PACKAGES = ("core", "features", "forest", "learners", "estimates", "methods", "context")
 # These are not tunable: the format defines them (see `model_format.conventions`), or the width of a machine word.
 FIXED = {"FEATURE", "BIN", "LEFT", "RIGHT", "MISSING", "UNSEEN", "FIRST_LEVEL", "MAX_CLASSES", "PASS_CODES"}
-FIXED |= {"_GAP", "_LETTER", "_UNSPACED", "_CODE_POINTS"}
+FIXED |= {"_GAP", "_LETTER", "_UNSPACED", "_CODE_POINTS", "DAY"}
 FIXED |= {"RANKS_A_PERCENTILE", "LAST_STEP", "COUNTS_BUCKET", "_FNV_START", "_FNV_PRIME", "_SPACE"}
 
 

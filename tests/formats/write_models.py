@@ -4,6 +4,7 @@ Run it once for each new model format, and commit the folder. Never rewrite a fo
 It uses only the public API, so that it runs on any release.
 """
 
+import contextlib
 import datetime
 import gzip
 import json
@@ -15,6 +16,8 @@ import numpy as np
 import pandas as pd
 
 import pu_spark as pu
+from tests.stored import read
+from tests.test_cli import exit_code
 
 # The scored rows overlap the fitted ones, because rows that a model learned from are scored differently.
 FITTED, SCORED = slice(0, 400), slice(320, 480)
@@ -51,7 +54,21 @@ SAMPLES = {
     "mvf": ({"name": "mvf"} | _UNGUARDED, NOISE | WIDE),
     "ipf": ({"name": "ipf", "max_rounds": 3} | _UNGUARDED, NOISE | NARROW),
     "inffc": ({"name": "inffc", "max_rounds": 2} | _UNGUARDED, NOISE | NARROW),
+    "nnpu": ({"name": "nnpu"}, PU | NARROW),
+    "sar_em": ({"name": "sar_em", "propensity_columns": ["age", "colour"]}, PU | NARROW),
+    "cleared": ({"name": "pu_bagging", "trees": 20}, PU | NARROW | {"label": "checked", "negative_label": -1}),
+    "time": (
+        {"name": "pu_bagging", "trees": 20},
+        PU | NARROW | {"entities": ["shop", "household"], "time": "at", "label_delay": "1d"},
+    ),
+    "audited": ({"name": "pu_bagging", "trees": 20}, {"label": "known"} | NARROW),
+    "answered": (
+        {"name": "label_noise", "trees": 40},
+        {"label": "filed", "features": ["amount", "age", "desk", "tags"]},
+    ),
 }
+# These are fitted by a job, after its first queue was answered. By name: the answers' column, and the table's.
+ANSWERED = {"audited": ("verdict", "verdict"), "answered": ("filed", "kind")}
 
 
 def sample_table(rows=SCORED.stop):
@@ -93,7 +110,14 @@ def sample_table(rows=SCORED.stop):
     item = random.integers(12, size=rows)
     units = np.ceil(random.lognormal(2, 1, rows))
     price = 2.0**item * random.lognormal(0, 0.1, rows) * np.where(positive, 2, 1)
-    return table.assign(item=item.astype(str), units=units, charge=np.round(units * price, 2))
+    table = table.assign(item=item.astype(str), units=units, charge=np.round(units * price, 2))
+    desk = random.integers(5, size=rows)
+    return table.assign(
+        desk=desk.astype(str),
+        filed=np.array(["a", "b", "c"])[(kind + (desk == 0)) % 3],  # one desk mixes up the classes
+        checked=np.where(~positive & (desk == 0), -1, table.known),
+        verdict=np.where(random.random(rows) < 0.3, "positive", "negative"),  # unlike the known positives
+    )
 
 
 def results(model, table):
@@ -102,11 +126,31 @@ def results(model, table):
     return {name: frame.astype(object).where(frame.notna(), None).to_dict("list") for name, frame in frames.items()}
 
 
+def fitted_after_answers(table, method, keys, answer_column, truth_column):
+    """The model of a job's second night, once the first night's queue has been answered."""
+    config = keys | {"input": "in.parquet", "output": "./out", "id": "id", "method": method}
+    config |= {"review": {"top": 20, "audit": 150}}
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        table.to_parquet("in.parquet")
+        Path("job.yaml").write_text(json.dumps(config))
+        pu.run(config, "2027-01-01")
+        listed = table[table.id.isin(read("out/review_queue").id)]
+        listed[["id"]].assign(**{answer_column: listed[truth_column]}).to_csv("answers.csv", index=False)
+        assert exit_code("verdicts", "job.yaml", "answers.csv") == 0
+        run_id = pu.run(config, "2027-01-02").run_id
+        parts = read("out/models").pipe(lambda rows: rows[rows.run_id == run_id]).sort_values("part")
+        Path("model").write_bytes(b"".join(parts.data))
+        return pu.load("model")
+
+
 def write_samples(folder):
     sample_table().to_parquet(folder / "table.parquet", index=False)
     table = pd.read_parquet(folder / "table.parquet")
     for name, (method, keys) in SAMPLES.items():
-        model = pu.fit(table[FITTED], method, id="id", **keys)
+        if name in ANSWERED:
+            model = fitted_after_answers(table[FITTED], method, keys, *ANSWERED[name])
+        else:
+            model = pu.fit(table[FITTED], method, id="id", **keys)
         model.save(folder / f"{name}.model")
         expected = json.dumps(results(model, table)).encode()
         (folder / f"{name}.json.gz").write_bytes(gzip.compress(expected, mtime=0))
