@@ -44,6 +44,7 @@ class Answered(NamedTuple):
 
     rows: Batch  # with the labels that the table gives them
     right: np.ndarray  # the class numbers that the reviewers gave
+    listed: np.ndarray  # the labels that the rows had when they were reviewed. The table may have been fixed since
 
 
 class Source(ABC):

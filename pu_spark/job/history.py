@@ -2,7 +2,7 @@
 
 import datetime
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -14,12 +14,19 @@ from pu_spark.data.ids import as_tuples, id_texts
 from pu_spark.data.rows import Mark
 from pu_spark.store.delta_store import View
 from pu_spark.store.outputs import Outputs, PastRun, id_columns, of_run
+from pu_spark.store.schemas import values_of
 
 _MARKS = {
     "pu": {"positive": Mark.CONFIRMED, "negative": Mark.CLEARED, "unsure": Mark.UNSURE},
     "noise": {"answered": Mark.ANSWERED, "unsure": Mark.UNSURE},
 }
 RECENT = datetime.timedelta(90)  # for which an audit gives the prior, and a reviewed group stays out of the top
+
+
+class RightLabels(NamedTuple):
+    ids: pa.Table  # as `id_texts`
+    right: list[str]
+    listed: list[str | None]  # each row's label on the last queue that listed it
 
 
 @dataclass(frozen=True)
@@ -77,10 +84,18 @@ class History:
     def marks(self, task: Task) -> dict[Mark, pa.Table]:
         return {mark: ids for verdict, mark in _MARKS[task].items() if (ids := self.judged(verdict))}
 
-    def right_labels(self) -> tuple[pa.Table, list[str]] | None:
-        """The `id_texts` of the rows that a verdict gives a class, and each one's class. None when there are none."""
+    def right_labels(self) -> RightLabels | None:
+        """The rows that a verdict gives a class. None when there are none."""
         rows = self.verdicts and self.verdicts.filter(pc.field("verdict") == "answered")
-        return (id_texts(id_columns(rows)), rows["right_label"].to_pylist()) if rows else None
+        if not rows:
+            return None
+        ids = id_texts(id_columns(rows))
+        last_listed = {}
+        if queues := self.outputs.store.read(View("audits")):
+            queues = queues.sort_by([("run_date", "ascending"), ("run_id", "ascending")])
+            listed_ids = as_tuples(id_texts(id_columns(queues)))
+            last_listed = dict(zip(listed_ids, values_of(queues, "given_label"), strict=True))
+        return RightLabels(ids, rows["right_label"].to_pylist(), [last_listed.get(each) for each in as_tuples(ids)])
 
     def listed_groups(self, ids: pa.Table, since: datetime.date) -> np.ndarray:
         """The hashes of the groups that these `id_texts` were in, on the queues since a date."""

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from pu_spark.context.names import is_context
 from pu_spark.context.screening import is_telling
@@ -19,6 +18,7 @@ from pu_spark.data.rows import Mark, Rows, final_labels, is_cleared
 from pu_spark.data.timeline import Timeline
 from pu_spark.engines.interface import Selection
 from pu_spark.features.encoder import Clock, Encoder
+from pu_spark.job.history import RightLabels
 from pu_spark.job.labelling import MIN_POSITIVES, LabelledTable
 
 SAMPLE_ROWS = 250_000
@@ -178,11 +178,11 @@ def _all_young(rows: Rows, encoder: Encoder, labelled: LabelledTable) -> Batch:
     return replace(sample, labels=np.zeros_like(sample.labels)) if labelled.task == "pu" else sample
 
 
-def with_answers(sampled: SampledTable, right_labels: tuple[pa.Table, list[str]] | None) -> SampledTable:
-    """The table with the rows whose right class a verdict gives. `right_labels` are their `id_texts` and classes."""
+def with_answers(sampled: SampledTable, right_labels: RightLabels | None) -> SampledTable:
+    """The table with the rows whose right class a verdict gives."""
     if right_labels is None or sampled.labelled.task == "pu":
         return sampled
-    ids, names = right_labels
+    ids, names, listed_names = right_labels
     found = sampled.labelled.table.look_up(sampled.selection, ids)
     right = pd.Index(sampled.classes).get_indexer(names)[found.positions].astype(np.int32)
     if unknown := int((right < 0).sum()):
@@ -191,7 +191,9 @@ def with_answers(sampled: SampledTable, right_labels: tuple[pa.Table, list[str]]
     usable = order[right[order] >= 0]
     if not len(usable):
         return sampled
-    return replace(sampled, answered=Answered(found.rows.take(usable).batch(sampled.encoder), right[usable]))
+    rows = found.rows.take(usable).batch(sampled.encoder)
+    listed = pd.Index(sampled.classes).get_indexer(listed_names)[found.positions][usable].astype(np.int32)
+    return replace(sampled, answered=Answered(rows, right[usable], np.where(listed < 0, rows.labels, listed)))
 
 
 def _is_wanted(column: str, values: pd.Series, rows: Rows) -> bool:

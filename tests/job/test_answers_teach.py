@@ -3,19 +3,24 @@
 import pandas as pd
 import pytest
 
-from tests.job.conftest import FIRST, SECOND, THIRD
+from tests.job.conftest import FIRST, SECOND, THIRD, Job
 from tests.methods.test_noise_answers import mislabelled_by_a_rule
 from tests.test_cli import exit_code
 
 KEYS = {"method": {"name": "label_noise", "trees": 40}, "review": {"top": 50, "audit": 150}}
 
 
-def test_answers_are_trusted_and_teach_a_stored_model_and_a_new_one_alike(job):
-    frame, truth = mislabelled_by_a_rule()
+def answer_the_first_queue(job, frame, truth):
     job.run(frame, **KEYS)
     answered = frame.id.isin(job.rows("review_queue").id)
     frame.assign(s=truth)[["id", "s"]][answered].to_csv("answers.csv", index=False)
     assert exit_code("verdicts", "job.yaml", "answers.csv") == 0
+    return answered
+
+
+def test_answers_are_trusted_and_teach_a_stored_model_and_a_new_one_alike(job):
+    frame, truth = mislabelled_by_a_rule()
+    answered = answer_the_first_queue(job, frame, truth)
     job.run(date=SECOND, model="latest", **KEYS)
     job.run(date=THIRD, **KEYS)
 
@@ -32,3 +37,13 @@ def test_answers_are_trusted_and_teach_a_stored_model_and_a_new_one_alike(job):
     metrics = job.rows("metrics", SECOND).set_index("metric").value
     assert metrics["answers"] == answered.sum()
     assert metrics['suggested:["1", "0"]'] == pd.crosstab(stored.given_label, stored.corrected_label)[0][1]
+
+
+def test_answers_still_teach_after_they_are_copied_into_the_input(here):
+    job = Job("local")
+    frame, truth = mislabelled_by_a_rule()
+    answered = answer_the_first_queue(job, frame, truth)
+    job.run(frame.assign(s=frame.s.mask(answered, truth)), SECOND, **KEYS)
+    issues = job.rows("label_issues", SECOND).sort_values("id", ignore_index=True)
+    assert (issues.corrected_label != truth)[~answered].mean() < 0.03
+    assert not issues.is_label_issue[answered].any()

@@ -35,7 +35,7 @@ class Review:
         return np.isin(np.arange(len(order)), listed)
 
     def informed(self, answered):
-        found = Answered(self.rows.take(answered), self.truth[answered])
+        found = Answered(self.rows.take(answered), self.truth[answered], self.rows.labels[answered])
         return self.model.informed(replace(self.table, answered=found))
 
     def errors(self, labels, answered):

@@ -145,7 +145,8 @@ class NoiseModel(Model):
         if found is None:
             return replace(self, answers=None, corrector=None)
         order = np.argsort(found.rows.keys)
-        answered, right = found.rows.take(order), found.right[order]
+        answered = replace(found.rows, labels=found.listed).take(order)
+        right = found.right[order]
         answers = Answers(answered.keys, right)
         teaching = np.flatnonzero(answered.labels >= 0)[:_MOST_TEACHING_ANSWERS]
         if len(teaching) < FEWEST_ANSWERS:
