@@ -15,7 +15,7 @@ from pu_spark.estimates.calibration import AuditedRecall, Calibration, likelihoo
 from pu_spark.estimates.ranking import Z95, HeldOut, share_below
 
 _FEWEST_ANSWERS = 15  # of each kind
-_LEAST_STANDARD_ERRORS = 2.5  # which random labels reach in under 1% of audits
+_LEAST_STANDARD_ERRORS = 2.33  # which random labels reach in under 1% of audits
 _LEAST_BIAS = 0.55  # a large audit can be sure of a bias that is too small to matter
 _STRETCHES = 10  # of the ranking, each with as many audited rows, within which weights are compared
 _RATIO_FLOOR = 0.05  # where no known positive scores, hidden ones still may
