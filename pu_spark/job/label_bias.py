@@ -1,36 +1,24 @@
 """The step that checks the labels against an answered audit, and corrects the model where they are biased."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from pu_spark.core.batch import Batch
 from pu_spark.core.contracts import Method, Metric
-from pu_spark.data.ids import as_tuples, id_texts
 from pu_spark.estimates.label_bias import AuditedRows, is_clear
-from pu_spark.estimates.open_rows import OpenRows, is_cleared, with_verdict
+from pu_spark.estimates.open_rows import OpenRows
 from pu_spark.estimates.ranking import HeldOut
 from pu_spark.estimates.thresholds import Target, score_cut
-from pu_spark.job.audits import outcomes_of, usable_audit, verdicts_by_id
-from pu_spark.job.history import History
+from pu_spark.job.audited_rows import ReviewedRows, is_listed_as_cleared, reviewed_rows
+from pu_spark.job.audits import usable_audit
 from pu_spark.job.night import Night
 from pu_spark.job.sampling import SampledTable
 from pu_spark.job.trained import TrainedModel
-from pu_spark.methods.pu.base import RECALL_ABOVE_RELIABLE_NEGATIVES, PUModel, Ranker, Ranking, rank_sample
-from pu_spark.store.delta_store import View
-from pu_spark.store.outputs import PastRun, id_columns, of_run
+from pu_spark.methods.pu.base import RECALL_ABOVE_RELIABLE_NEGATIVES, PUModel, Ranking, rank_sample
+from pu_spark.store.outputs import PastRun
 
 _QUOTED_BUDGET = 0.1
-
-
-class _Checked(NamedTuple):
-    """Rows of U that someone has looked at, as `AuditedRows` takes them."""
-
-    scores: np.ndarray
-    outcomes: np.ndarray
-    weights: np.ndarray
 
 
 def correct_label_bias(
@@ -49,11 +37,8 @@ def correct_label_bias(
     with night.journal.stage("bias", "Comparing the audit with the known positives"):
         fair = sampled.fair_sample()
         ranking = rank_sample(model.ranker, fair)
-        known = model.held_out(ranking, fair)
-        reviewed = _reviewed_rows(night.history, run, sampled, model.ranker)
-        parts = zip(reviewed, _listed_as_cleared(fair, ranking), strict=True)
-        scores, outcomes, weights = map(np.concatenate, parts)
-        audited = AuditedRows(known, scores, outcomes, weights, model.unlabeled_prior)
+        audited = _scored(reviewed_rows(night.history, run, sampled), model, fair, ranking)
+        known = audited.held_out
         if not (bias := audited.bias()):
             return trained, metrics
         if is_clear(bias):
@@ -71,45 +56,17 @@ def correct_label_bias(
     return replace(trained, metrics=[*metrics]), metrics
 
 
-def _reviewed_rows(history: History, run: PastRun, sampled: SampledTable, ranker: Ranker) -> _Checked:
-    """Those of the audit's rows that tonight's table holds."""
-    ids, weights = _ids_and_weights(history, run)
-    outcomes = outcomes_of(ids, verdicts_by_id(history.verdicts))
-    found = sampled.labelled.table.look_up(sampled.selection, id_texts(ids))
-    rows = found.rows
-    # A row that the held-out figures now count as known no longer stands for itself, only for others like it.
-    is_known = rows.labels == 1 if sampled.fair_sample() is sampled.sample() else rows.is_input_positive
-    weights = weights[found.positions] - is_known
-    scores = ranker.rank(rows.batch(sampled.encoder)).held_out
-    kept = np.flatnonzero((weights > 0) & ~np.isnan(scores))
-    kept = kept[np.argsort(rows.keys[kept])]
-    return _Checked(scores[kept], outcomes[found.positions[kept]], weights[kept])
-
-
-def _listed_as_cleared(fair: Batch, ranking: Ranking) -> _Checked:
-    """The sampled rows that the input calls cleared. They are part of U, but no audit draws them."""
-    listed = is_cleared(fair) & ~with_verdict(fair) & ~np.isnan(ranking.held_out)
-    return _Checked(ranking.held_out[listed], np.zeros(listed.sum()), fair.weights[listed])
-
-
-def _ids_and_weights(history: History, run: PastRun) -> tuple[pa.Table, np.ndarray]:
-    """The run's queue and the rows that were reviewed before it, with how many rows each stands for.
-
-    Earlier reviews took the highest scores. Without them, what is left would score low under any labelling.
-    """
-    queue = history.outputs.store.read(View("audits", of_run(*run.key)))
-    assert queue is not None
-    assert history.verdicts is not None
-    listed = set(as_tuples(id_columns(queue)))
-    is_earlier = [
-        row["verdict"] != "withdrawn"
-        and ids not in listed
-        and (row["run_date"] < run.run_date or row["recorded_at"] < run.finished_at)
-        for ids, row in zip(as_tuples(id_columns(history.verdicts)), history.verdicts.to_pylist(), strict=True)
-    ]
-    earlier = id_columns(history.verdicts).filter(pa.array(is_earlier))
-    weights = np.append(1 / queue["draw_probability"].to_numpy(), np.ones(len(earlier)))
-    return pa.concat_tables([id_columns(queue), earlier]), weights
+def _scored(reviewed: ReviewedRows, model: PUModel, fair: Batch, ranking: Ranking) -> AuditedRows:
+    """The reviewed rows and the sampled ones that the input calls cleared, with their held-out scores."""
+    assert model.unlabeled_prior is not None
+    listed = is_listed_as_cleared(fair)
+    scores = np.append(model.ranker.rank(reviewed.rows).held_out, ranking.held_out[listed])
+    outcomes = np.append(reviewed.outcomes, np.zeros(listed.sum()))
+    weights = np.append(reviewed.rows.weights, fair.weights[listed])
+    kept = ~np.isnan(scores)
+    return AuditedRows(
+        model.held_out(ranking, fair), scores[kept], outcomes[kept], weights[kept], model.unlabeled_prior
+    )
 
 
 def _with_recall_cuts(model: PUModel, method: Method, hidden: HeldOut, scores: np.ndarray) -> PUModel:

@@ -7,12 +7,14 @@ from dataclasses import replace
 
 import pyarrow as pa
 
+from pu_spark.core.contracts import Prior
 from pu_spark.core.errors import InputError
 from pu_spark.data.schema import Schema
 from pu_spark.data.text import TextColumns
 from pu_spark.data.text.options import is_among
 from pu_spark.engines.interface import Input
 from pu_spark.job import context, night_checks
+from pu_spark.job.audited_rows import mature_unlabeled_prior
 from pu_spark.job.audits import audited_prior, usable_audit
 from pu_spark.job.id_lists import read_id_list
 from pu_spark.job.labelling import LabelledTable, label_rows
@@ -106,17 +108,21 @@ def add_context(night: Night, labelled: LabelledTable) -> AbstractContextManager
 def sample(night: Night, labelled: LabelledTable) -> tuple[SampledTable, datetime.date | None]:
     """The sample, and the date of the audit that its prior comes from, if one does."""
     config, trained = night.config, night.model.trained
-    audit_date = None
-    if labelled.task == "pu" and trained is None:
-        audit = usable_audit(night)
-        known = labelled.class_rows[1] / labelled.rows
-        dated = audit and (audit[0].run_date, audit[1])
-        if dated and (prior := audited_prior(dated, config.prior, config.unlabeled_prior, known, night.journal)):
-            config = config.model_copy(update={"prior": prior})
-            audit_date = dated[0]
     with night.journal.stage("sample", "Sampling"):
         sampled = draw_sample(labelled, config, night.journal, trained.encoder if trained else None)
-        return with_answers(sampled, night.history.right_labels()), audit_date
+        sampled = with_answers(sampled, night.history.right_labels())
+    if labelled.task != "pu" or trained or not (audit := usable_audit(night)):
+        return sampled, None
+    run, findings = audit
+    known = labelled.class_rows[1] / labelled.rows
+    overall = audited_prior((run.run_date, findings), config.prior, config.unlabeled_prior, known, night.journal)
+    if overall is None:
+        return sampled, None
+    if not (labelled.timeline and labelled.timeline.delay):
+        return replace(sampled, prior=Prior(overall)), run.run_date
+    if of_mature := mature_unlabeled_prior(night.history, run, sampled):
+        return replace(sampled, prior=Prior(None, of_mature)), run.run_date
+    return sampled, None
 
 
 def check_sample(night: Night, sampled: SampledTable) -> None:

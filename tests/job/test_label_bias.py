@@ -91,3 +91,23 @@ def test_probabilities_are_true_beside_a_list_of_cleared_rows(here):
     assert is_called_biased(job.run(BIASED, SECOND, negatives="cleared.csv"))
     scores = unlabeled_scores(job, BIASED, SECOND)
     assert calibration_error(scores[~scores.id.isin([*cleared.id, *job.rows("verdicts").id])]) < 0.04
+
+
+def test_with_young_rows_the_prior_is_that_of_the_mature_ones(here):
+    random = np.random.default_rng(0)
+    day = random.uniform(0, 100, 8000)
+    is_young = day > 70
+    truth = random.random(8000) < np.where(is_young, 0.04, 0.1)
+    frame = pd.DataFrame({"id": range(8000), "x": random.normal(4 * truth), "z": random.normal(size=8000)})
+    frame["at"] = pd.Timestamp("2026-09-20") + pd.to_timedelta(np.round(day * 86_400), "s")
+    frame["s"] = truth & ~is_young & (random.random(8000) < 0.85)
+    job, keys = Job("local"), {"time": "at", "label_delay": "30d"}
+    job.run(frame, FIRST, **keys)
+    ids = job.rows("review_queue").id
+    job.answer(ids, np.where(truth[ids], "positive", "negative"))
+    second = job.run(frame, SECOND, **keys)
+    assert not is_called_biased(second)
+    hidden_share = truth[~is_young & ~frame.s].mean()
+    assert second.metrics.set_index("metric").value["unlabeled_prior"] == pytest.approx(hidden_share, rel=0.35)
+    scores = job.rows("scores", SECOND).query("not is_labeled")
+    assert scores.probability[truth[scores.id]].mean() > 10 * scores.probability[~truth[scores.id]].mean() > 0
