@@ -27,7 +27,7 @@ class RightLabel(NamedTuple):
 
 
 Verdicts = dict[tuple, str | RightLabel]  # by id
-OUTCOMES: dict[str | RightLabel, float] = {"positive": 1.0, "negative": 0.0}
+_OUTCOMES: dict[str | RightLabel, float] = {"positive": 1.0, "negative": 0.0}
 
 
 def verdicts_by_id(rows: pa.Table | None) -> Verdicts:
@@ -43,7 +43,7 @@ def outcomes_of(queue: pa.Table, verdicts: Verdicts) -> np.ndarray:
 
     def outcome(verdict: str | RightLabel, given_label: str | None) -> float:
         if given_label is None:
-            return OUTCOMES.get(verdict, np.nan)
+            return _OUTCOMES.get(verdict, np.nan)
         return float(verdict.name != given_label) if isinstance(verdict, RightLabel) else np.nan
 
     rows = zip(as_tuples(id_columns(queue)), values_of(queue, "given_label"), strict=True)
@@ -81,8 +81,9 @@ def usable_audit(night: Night) -> tuple[PastRun, Findings] | None:
     same_rows = [run for run in history.runs if identity_of(run)["where"] == night.identity["where"]]
     runs = {run.key: run for run in same_rows if night.date - RECENT <= run.run_date <= night.date}
     verdicts = verdicts_by_id(history.verdicts)
-    for key in history.outputs.audit_metrics():
-        queue = key in runs and history.outputs.store.read(View("audits", of_run(*key)))
+    for key, metrics in history.outputs.audit_metrics().items():
+        stored = Findings.from_metrics(metrics)
+        queue = key in runs and stored and stored.prior and history.outputs.store.read(View("audits", of_run(*key)))
         if queue and (findings := findings_of(queue, verdicts, runs[key])) and findings.is_precise:
             return runs[key], findings
     return None

@@ -108,20 +108,21 @@ class Findings:
     def _estimates(self) -> list[str]:
         """A sentence for each estimate. While most answers are missing, only its range is given."""
         window = "" if self.recent_days is None else f" of the last {self.recent_days:g} days"
-        claims: list[tuple[Count, Callable[[float], str], str, str, str]]
-        if self.wrong_rate:
-            claims = [(self.wrong_rate, "{:.1%}".format, f"of the labels{window}", "are", "wrong")]
-        else:
-            claims = [(self.hidden, "{:,.0f}".format, f"of the unlabeled rows{window}", "are", "positive")]
-        if self.hidden_value:
-            claims.append((self.hidden_value, money, "of value", "is", "in those positives"))
-        said = []
-        for count, spell, subject, verb, claim in claims:
+        is_early = 2 * self.answered < self.drawn
+
+        def sentence(count: Count, spell: Callable[[float], str], sure: str, unsure: str) -> str:
             value, lower, upper = map(spell, count)
-            if 2 * self.answered < self.drawn:
-                said.append(f"So far, between {lower} and {upper} {subject} may be {claim}.")
-            else:
-                said.append(f"About {value} {subject} {verb} {claim} (95% interval {lower} to {upper}).")
+            if is_early:
+                return f"So far, {unsure.format(f'between {lower} and {upper}')}."
+            return f"{sure.format(value)} (95% interval {lower} to {upper})."
+
+        if self.wrong_rate:
+            labels = "{} of the labels" + window
+            return [sentence(self.wrong_rate, "{:.1%}".format, f"About {labels} are wrong", f"{labels} may be wrong")]
+        rows = "{} of the unlabeled rows" + window
+        said = [sentence(self.hidden, "{:,.0f}".format, f"About {rows} are positive", f"{rows} may be positive")]
+        if self.hidden_value:
+            said.append(sentence(self.hidden_value, money, "They are worth about {}", "they may be worth {}"))
         return said
 
     def sentences(self) -> list[str]:

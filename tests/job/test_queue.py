@@ -1,11 +1,13 @@
 """The queue with `value`, `review.show`, related rows and `review.recent`, and the queue of a noise job."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from deltalake import DeltaTable, write_deltalake
 
 import pu_spark as pu
 from pu_spark.data.ids import id_texts
@@ -189,3 +191,18 @@ def test_related_rows_match_keys_of_any_type_exactly(engine, request):
     ]
     others = [each.removesuffix(", 7") for each in related[1][0]["other_ids"]]
     assert (pd.to_datetime(others).second % 4).tolist() == [1] * 5
+
+
+def test_an_older_noise_output_gains_the_queue_and_the_corrected_label(job):
+    keys = {"method": {"name": "label_noise", "trees": 20}, "review": {"top": 5, "audit": 20}}
+    Job("local").run(FRAME[:600], **keys)
+    stored = DeltaTable("out/label_issues")
+    rows = pa.table(stored.scan()).cast(pa.schema(stored.schema().to_arrow()))
+    for table in ("label_issues", "review_queue", "audits"):
+        shutil.rmtree(f"out/{table}")
+    older = rows.drop_columns(["corrected_label", "suggested_confidence"])
+    write_deltalake("out/label_issues", older, partition_by=["run_date"])
+
+    job.run(date=SECOND, **keys)
+    assert job.rows("label_issues").groupby("run_date").corrected_label.count().tolist() == [0, 600]
+    assert len(queue_of(job, SECOND)) == 25
