@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from pu_spark.core.batch import Batch
+from pu_spark.core.draws import uniform
 from pu_spark.core.errors import InputError
 from pu_spark.data.arrow_values import shown_values
 from pu_spark.engines.interface import Found
@@ -15,6 +16,7 @@ from pu_spark.job.labelling import LabelledTable
 from pu_spark.job.related import related_rows
 from pu_spark.job.sampling import SampledTable
 from pu_spark.review.appraisal import Appraisal
+from pu_spark.review.explainer import worded
 from pu_spark.review.reasons import REASONS
 from pu_spark.review.wording import Shown, Wording
 
@@ -54,27 +56,29 @@ def details_of(ids: pa.Table, appraisal: Appraisal, sampled: SampledTable, show:
 
 
 def _reasons(rows: Batch, appraisal: Appraisal, wording: Wording, shown: Shown) -> Columns:
-    """An ordinary row has no reasons, which would mark it as an audit row. So talking points add plain facts."""
+    """An ordinary row has no reasons, which would mark it as an audit row. So its talking points add plain facts.
+
+    These speak of the same columns as a random other row's reasons, so that their choice does not stand out.
+    """
     subjects = {column: wording.subject(column) for column in appraisal.columns}
     reasons = appraisal.reasons(rows, list(subjects.values()))
     statements = cache(lambda column: wording.statements(column, rows, shown))
     uses = Counter(column for own in reasons for column, _ in own)
     commonest = sorted(subjects, key=lambda column: -uses[column])
+    most = max(map(len, reasons))
+    examples = [[column for column, _ in own] for own in reasons if len(own) == most]
+    picks = (uniform(rows.keys, "talking points") * len(examples)).astype(int)
 
     def talking_points(row: int) -> list[str]:
         chosen = [column for column, _ in reasons[row]]
-        for column in commonest:
+        for column in [*examples[picks[row]], *commonest]:
             if len(chosen) == REASONS:
                 break
             if not any(subjects[column].overlaps(subjects[other]) for other in chosen):
                 chosen.append(column)
         return [statements(column)[row].text for column in chosen]
 
-    worded = [
-        [statements(column)[row]._asdict() | {"contribution": share} for column, share in own]
-        for row, own in enumerate(reasons)
-    ]
-    return {"reasons": worded, "talking_points": [talking_points(row) for row in range(len(rows))]}
+    return {"reasons": worded(reasons, statements), "talking_points": [talking_points(row) for row in range(len(rows))]}
 
 
 def _classes(rows: Batch, appraisal: Appraisal, classes: list[str]) -> Columns:

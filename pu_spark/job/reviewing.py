@@ -86,7 +86,7 @@ def review(night: Night, sampled: SampledTable, results: Results) -> Review:
         if sampled.labelled.timeline:
             row_counts["young"] = int(results.counts["count"][results.counts["__is_young"]].sum())
         clock = sampled.labelled.roles.time
-        appraisal = Appraisal(results.model, sampled.fair_sample(), clock.name if clock else None)
+        appraisal = Appraisal(results.model, sampled.fair_sample(), clock.name if clock else None, sampled.of_every_age)
         profile = appraisal.profile() | {"derived": Wording(sampled.encoder).derived()}
         if last_night := history.last_night:
             is_same_method = last_night.method == night.method_name

@@ -104,8 +104,7 @@ def _value_recall(facts: Facts) -> Tile | None:
         return None
     budget, recall = found
     detail = f"Ordered by expected value, it would hold this share of the hidden cases' {facts.value_column}"
-    counting = ", counting those that reviews have found" if facts.profile["reviewed_rows"] else ""
-    return Tile(f"Value in the {budget}", f"{recall.value:.0%}", f"{detail}{_range(recall)}{counting}.")
+    return Tile(f"Value in the {budget}", f"{recall.value:.0%}", f"{detail}{_range(recall)}.")
 
 
 def _baseline(facts: Facts) -> Tile | None:

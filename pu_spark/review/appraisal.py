@@ -58,12 +58,14 @@ def _titled(batch: Batch) -> Batch:
 
 
 class Appraisal:
-    def __init__(self, model: Model, sample: Batch, clock: str | None = None) -> None:
-        """`clock` is the `time` column."""
+    def __init__(
+        self, model: Model, sample: Batch, clock: str | None = None, of_every_age: Batch | None = None
+    ) -> None:
+        """`clock` is the `time` column. With one, drift is watched in `of_every_age`, which holds young rows too."""
         self._clock = clock
-        rows = np.bincount(sample.labels)
         self.model = model
-        self.sample = sample.thinned(_ROWS / len(rows) / np.maximum(rows, 1))
+        self.sample = sample.at_most(_ROWS)
+        self._watched_rows = of_every_age or self.sample
         self._is_pu = isinstance(model, PUModel)
         # The rows that stand for the table at large.
         self._usual = self.sample.labels == 0 if self._is_pu else np.full(len(self.sample), True)
@@ -142,7 +144,7 @@ class Appraisal:
 
     def profile(self) -> Profile:
         """What the report draws, and what the next run compares itself with."""
-        inputs = without_derived(self.sample)
+        inputs = without_derived(self._watched_rows)
         profile: Profile = {
             "columns": [column for column in source_columns(inputs.features.layout) if not is_context(column)],
             "outlines": self._watched(drift.column_histograms(_titled(inputs))),
@@ -162,7 +164,7 @@ class Appraisal:
 
     def drift_from(self, earlier: Profile, same_method: bool, warn: Callable[[str], None]) -> list[Metric]:
         """The drift of each input column and, if the method and so its scale are the same, of the score."""
-        moved = drift.column_drift(self._watched(earlier["outlines"]), _titled(without_derived(self.sample)))
+        moved = drift.column_drift(self._watched(earlier["outlines"]), _titled(without_derived(self._watched_rows)))
         metrics = [Metric(f"drift:{column}", index) for column, index in moved.items()]
         if large := sorted((name for name in moved if moved[name] > drift.LARGE_DRIFT), key=lambda name: -moved[name]):
             warn(f"The values of {listing(large)} have drifted since the last run (PSI {moved[large[0]]:.2f}).")

@@ -174,11 +174,12 @@ def hidden_value(strata: np.ndarray, probabilities: np.ndarray, verdicts: np.nda
     sums, squares = np.bincount(numbers, found), np.bincount(numbers, found**2)
     variance = (weights * (weights - 1)) @ np.maximum(squares + (squares - sums**2) / answered, 0)
     heaviest = ((weights[numbers] - 1) * worths).max()
-    most = weights @ sums + 10 * (np.sqrt(variance) + heaviest)  # only brackets the search
-    lower, upper = _gamma_interval(weights @ sums, variance, heaviest, sums.sum(), most)
+    total = float(weights @ sums)
+    most = total + 10 * (np.sqrt(variance) + heaviest)  # only brackets the search
+    lower, upper = _gamma_interval(total, float(variance), heaviest, sums.sum(), most)
 
     unseen = np.where(np.isnan(verdicts) & ~is_sampled[numbers], worths / probabilities, 0)
-    value = weights @ sums + unseen @ tally.hit_rates()[numbers]
+    value = total + unseen @ tally.hit_rates()[numbers]
     return Count(*(float(unit * each) for each in (value, lower, upper + unseen.sum())))
 
 

@@ -10,11 +10,13 @@ from pu_spark.core.batch import Batch
 from pu_spark.core.contracts import Metric, Model
 from pu_spark.core.errors import InputError
 from pu_spark.estimates.calibration import Calibration
+from pu_spark.estimates.open_rows import is_cleared, with_verdict
 from pu_spark.estimates.priors import best_bin
 from pu_spark.estimates.ranking import HeldOut, share_below
 from pu_spark.methods.pu.base import PUModel, rank_sample
 
 _LEAST_PRIOR = 1e-6
+_NEAR_ROWS = 5  # sampled, on either side
 
 
 def worth(amounts: np.ndarray) -> np.ndarray:
@@ -87,26 +89,42 @@ class _HeldOutValue(HeldOut):
 
 
 def value_metrics(model: Model, sample: Batch) -> list[Metric]:
-    """`value_recall_at_B`: the share of the held-out positives' worth in the top B of U by expected value."""
+    """`value_recall_at_B`: the share of the hidden value that is in the top B of the open rows by expected value."""
     if sample.amounts is None or not isinstance(model, PUModel):
         return []
     scores = np.round(rank_sample(model.ranker, sample).held_out, 11)
     held_out = HeldOut.of(scores, sample)
-    is_positive = (sample.labels == 1) & ~np.isnan(scores)
-    worths = worth(sample.amounts[is_positive])
-    if not held_out or not worths.any():
+    if not held_out or not (valuation := Valuation.of(model, sample, held_out)):
         return []
-    shares_below = np.where(np.isnan(scores), np.nan, share_below(scores, held_out.unlabeled))
-    valuation = Valuation.of(model, sample, held_out)
-    assert valuation is not None
-    expected = valuation.expected(shares_below, sample.amounts, np.nan)
+    expected = valuation.expected(share_below(scores, held_out.unlabeled), sample.amounts, np.nan)
     with np.errstate(divide="ignore"):  # on a log scale, so that rounding spares small units and large ones alike
-        order = np.maximum(np.log(expected), -1000)
-    by_value = HeldOut.of(order, sample)
-    worths = worths[np.argsort(order[is_positive])] / worths.max()
+        order = np.where(np.isnan(scores), np.nan, np.maximum(np.log(expected), -1000))
+
+    is_positive = (sample.labels == 1) & ~np.isnan(order)
+    is_unlabeled = (sample.labels == 0) & ~np.isnan(order)
+    is_reviewed = with_verdict(sample)
+    left = _unreviewed_shares(order[is_positive], order[is_unlabeled], is_reviewed[is_unlabeled])
+    worths = (left * worth(sample.amounts[is_positive]))[np.argsort(order[is_positive])]
+    kept = is_positive | (is_unlabeled & ~is_reviewed & ~is_cleared(sample))
+    by_value = HeldOut.of(order[kept], sample.take(kept))
+    if not by_value or not worths.any():
+        return []
+    worths /= worths.max()  # so that their sum cannot overflow
     parts = {each.name: getattr(by_value, each.name) for each in fields(by_value)}
     weighted = _HeldOutValue(**parts, shares=worths / worths.sum())
     return [
         Metric(f"value_recall_at_{name}", weighted.recall(share), *weighted.recall_interval(share))
         for name, share in weighted.budgets().items()
     ]
+
+
+def _unreviewed_shares(positive: np.ndarray, unlabeled: np.ndarray, is_reviewed: np.ndarray) -> np.ndarray:
+    """For each held-out positive, the share of the unlabeled rows that rank near it which have no verdict.
+
+    A held-out positive stands for hidden ones of its rank, and reviews have taken the rest of those away.
+    """
+    order = np.argsort(unlabeled, kind="stable")
+    unreviewed = np.cumsum(np.append(0, ~is_reviewed[order]))
+    starts = np.maximum(np.searchsorted(unlabeled[order], positive, "left") - _NEAR_ROWS, 0)
+    ends = np.minimum(np.searchsorted(unlabeled[order], positive, "right") + _NEAR_ROWS, len(unlabeled))
+    return (unreviewed[ends] - unreviewed[starts]) / (ends - starts)

@@ -16,6 +16,7 @@ from pu_spark.engines.choice import engine_and_table
 from pu_spark.job.labelling import label_rows
 from pu_spark.job.related import related_rows
 from tests.job.conftest import FIRST, FRAME, SECOND, TRUTH, Job
+from tests.tables import blobs
 from tests.test_cli import exit_code
 
 AMOUNTS = np.round(np.random.default_rng(10).lognormal(4, 1.5, len(FRAME)), 2)
@@ -90,6 +91,20 @@ def test_without_a_prior_the_top_holds_more_value_and_its_recall_is_reported(her
     assert held > 1.3 * (WORTHS * IS_HIDDEN)[scores.nlargest(100, "score").id].sum()
     reported = result.metrics.set_index("metric").loc["value_recall_at_top_100"]
     assert reported.lower < held / (WORTHS @ IS_HIDDEN) < reported.upper
+
+
+def test_after_verdicts_value_recall_is_of_the_value_that_is_left(here):
+    job, (frame, truth) = Job("local"), blobs(20_000, labelled=0.5)
+    frame["amount"] = np.random.default_rng(13).lognormal(4, 1, len(frame))
+    left = (frame.amount * (truth & (frame.s == 0))).to_numpy().copy()
+    for date in (FIRST, SECOND):
+        result = job.run(frame, date, value="amount", exclude=["amount"], review={"top": 1000, "audit": 0})
+        ids = queue_of(job, date).id
+        reported = result.metrics.set_index("metric").value
+        assert reported["value_recall_at_top_1000"] == pytest.approx(left[ids].sum() / left.sum(), abs=0.05)
+        if date == FIRST:
+            job.answer(ids, np.where(truth[ids], "positive", "negative"))
+            left[ids] = 0
 
 
 def test_a_recent_queue_and_its_audit_describe_only_their_window(job, capsys):
