@@ -77,6 +77,10 @@ def flags(folder: Path, repeats: int) -> None:
     show(pd.DataFrame(rows).groupby(["set", "filter"], sort=False).mean(), f"No answers, {repeats} seeds")
 
 
+def stored_rows(table: Path) -> pd.DataFrame:
+    return DeltaTable(table).to_pyarrow_table().to_pandas()
+
+
 def errors_after_answers(frame: pd.DataFrame, truth: pd.Series, keys: dict) -> dict[str, float]:
     """Run a job, answer its whole queue, and run it again. The shares are of the rows that were not answered."""
     with tempfile.TemporaryDirectory() as scratch:
@@ -84,11 +88,11 @@ def errors_after_answers(frame: pd.DataFrame, truth: pd.Series, keys: dict) -> d
         frame.to_parquet(folder / "in.parquet")
         config = keys | {"input": f"{folder}/in.parquet", "output": f"{folder}/out", "method": "label_noise"}
         pu.run(config, NIGHTS[0])
-        is_answered = frame.id.isin(DeltaTable(folder / "out/review_queue").to_pandas().id)
+        is_answered = frame.id.isin(stored_rows(folder / "out/review_queue").id)
         frame[["id"]].assign(label=truth)[is_answered].to_csv(folder / "answers.csv", index=False)
         record_verdicts(Outputs(DirectStore(config["output"])), f"{folder}/answers.csv", TextOptions())
         pu.run(config, NIGHTS[1])
-        issues = DeltaTable(folder / "out/label_issues").to_pandas()
+        issues = stored_rows(folder / "out/label_issues")
     before, after = (issues[issues.run_date == night].set_index("id").loc[frame.id[~is_answered]] for night in NIGHTS)
     right = truth[~is_answered].to_numpy()
     return {

@@ -186,3 +186,9 @@ def test_sampling_noise_does_not_move_the_window_along_a_level_stretch():
     draws = np.random.default_rng(0).multinomial(2_000_000, bell, 30) / 2_000_000
     upper_ends = [entropy_window(shares, 0.2)[1] for shares in draws]
     assert 0.45 <= min(upper_ends) <= max(upper_ends) <= 0.5
+
+
+def test_among_many_classes_a_hard_one_is_judged_unless_all_are_hard():
+    frame, flipped = noisy_classes(2000, 10, noise=0.55, shift=3)
+    assert issues(frame, "label_noise").is_label_issue[flipped].groupby(frame.s).mean().min() > 0.5
+    assert issues(noisy_classes(2000, 10, noise=0, shift=0.6)[0], "label_noise").is_label_issue.mean() < 0.05

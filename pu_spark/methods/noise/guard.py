@@ -12,7 +12,8 @@ from pu_spark.methods.noise.votes import Votes
 # A class is in doubt when it is both small and hard: its share of the table, and the share of its rows in
 # which its label wins the vote, add up to less than this.
 _LEAST_STANDING = 0.4
-# Its size is taken beside the other classes' if the votes tell its rows from theirs at all.
+# Its size is taken beside the other classes' if the votes tell its rows from theirs, and agree with enough labels.
+_LEAST_AGREEMENT = 0.35
 _LEAST_AUC = 0.6
 _ROWS_OF_A_CLASS = 20  # a label on fewer may be a slip of the pen
 # A class in doubt is judged if the forest is right about it where it is surest, and its losing rows are like others.
@@ -36,6 +37,8 @@ class Guard:
         size = np.bincount(labels, votes.batch.weights, classes) / votes.batch.weights.sum()
         # Among ten classes, a tenth of the table is as much as a half is among two.
         relative_size = size * np.count_nonzero(rows >= _ROWS_OF_A_CLASS) / 2
+        if size @ recall < _LEAST_AGREEMENT:
+            relative_size = size
         judged = [
             recall[label] + size[label] >= _LEAST_STANDING
             or (recall[label] + relative_size[label] >= _LEAST_STANDING and _auc(votes, label) >= _LEAST_AUC)
