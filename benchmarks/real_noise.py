@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from cleanlab.filter import find_label_issues
 from deltalake import DeltaTable
 from sklearn.ensemble import RandomForestClassifier
@@ -78,7 +79,7 @@ def flags(folder: Path, repeats: int) -> None:
 
 
 def stored_rows(table: Path) -> pd.DataFrame:
-    return DeltaTable(table).to_pyarrow_table().to_pandas()
+    return pa.table(DeltaTable(table).scan()).to_pandas()
 
 
 def errors_after_answers(frame: pd.DataFrame, truth: pd.Series, keys: dict) -> dict[str, float]:
