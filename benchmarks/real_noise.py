@@ -78,8 +78,9 @@ def flags(folder: Path, repeats: int) -> None:
     show(pd.DataFrame(rows).groupby(["set", "filter"], sort=False).mean(), f"No answers, {repeats} seeds")
 
 
-def stored_rows(table: Path) -> pd.DataFrame:
-    return pa.table(DeltaTable(table).scan()).to_pandas()
+def stored_rows(path: Path) -> pd.DataFrame:
+    table = DeltaTable(path)
+    return pa.table(table.scan()).cast(pa.schema(table.schema().to_arrow())).to_pandas()
 
 
 def errors_after_answers(frame: pd.DataFrame, truth: pd.Series, keys: dict) -> dict[str, float]:
