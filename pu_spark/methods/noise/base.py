@@ -90,8 +90,10 @@ class NoiseFilter(Method):
         return model, model.evaluate(sample) if is_suspect.any() else model.metrics(votes)
 
     def fit_on(self, source: Source, sample: Batch) -> tuple[NoiseModel, list[Metric]]:
-        """The filter alone, with no sources or answers, on other rows than the source's sample."""
-        return self.model_from(source, *self.fit_voter(source, sample))
+        """The filter alone, with no sources or answers, to clean known positives. It keeps its whole guard for them."""
+        voter, votes = self.fit_voter(source, sample)
+        model = self._model(source, voter, votes)
+        return replace(model, guard=model.guard and replace(model.guard, exempt=())), model.metrics(votes)
 
     def model_from(self, source: Source, voter: Voter, votes: Votes) -> tuple[NoiseModel, list[Metric]]:
         model = self._model(source, voter, votes)
