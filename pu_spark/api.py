@@ -11,7 +11,7 @@ import pandas as pd
 
 from pu_spark.core.contracts import Method, Metric
 from pu_spark.core.errors import InputError
-from pu_spark.data.roles import TableSettings
+from pu_spark.data.roles import TableSettings, as_names
 from pu_spark.job.fitting import NewModel, metrics_frame
 from pu_spark.job.frames import checked_sample
 from pu_spark.job.stored_frames import Known, explain_frame, score_frame
@@ -158,6 +158,7 @@ def fit(
     Raises:
         InputError: If the frame or a setting is wrong, or a column gives the label away.
     """
+    _check_has_id(id)
     columns = {"features": features, "exclude": exclude, "text": text, "group": group, "entities": entities}
     labels = {"label": label, "positive_label": positive_label, "negative_label": negative_label}
     settings = TableSettings(id=id, time=time, label_delay=label_delay, value=value, **labels, **columns, **keys)
@@ -187,10 +188,19 @@ def compare(
         methods: The methods to compare. By default, five of different kinds.
         **keys: Any other parameter of `fit`.
     """
+    _check_has_id(id)
     chosen = comparison.contenders([method_from(method) for method in methods])
     settings = TableSettings(id=id, label=label, **keys)
     with checked_sample(frame, NewModel(chosen[0]), settings, positives, where, links, negatives) as sampled:
         return comparison.compare(sampled, chosen)
+
+
+def _check_has_id(id: Columns) -> None:
+    if not as_names(id):
+        raise InputError(
+            "Give `id`, the column or columns that identify a row. For rows with none, add a row number, or use "
+            "`pu_spark.sklearn` or `pu_spark.ml`."
+        )
 
 
 def load(path: str | os.PathLike[str]) -> FittedModel:

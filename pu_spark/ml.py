@@ -1,6 +1,7 @@
 """PU ranking as a pyspark.ml Estimator and Model, for a `Pipeline`."""
 
 import base64
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -13,12 +14,14 @@ from pyspark.ml.param.shared import HasLabelCol, HasPredictionCol, HasProbabilit
 from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
-from pyspark.sql.types import MapType
+from pyspark.sql.types import StructType
 
 from pu_spark import api
 from pu_spark.core.contracts import Method
 from pu_spark.core.errors import InputError
 from pu_spark.data.roles import as_names
+from pu_spark.engines.choice import is_spark_frame
+from pu_spark.engines.spark.caching import kept
 from pu_spark.engines.spark.columns import quoted
 from pu_spark.job.adapter_options import method_and_keys
 from pu_spark.job.stored_frames import score_beside
@@ -29,6 +32,8 @@ __all__ = ["PURanker", "PURankerModel"]
 
 _HASH, _COPY = "(row hash)", "(row copy)"  # together, the id of a row that has none
 _SET_HERE = ("id", "label", "features", "prior", "seed")
+# Spark's tuners split the rows by a column of random numbers, and leave it in the frames that they fit on.
+_TUNERS_COLUMN = re.compile(r"(CrossValidator|TrainValidationSplit)_[0-9a-f]{12}_rand")
 
 
 def _param(name: str, doc: str, converter: Any = TypeConverters.identity) -> Param[Any]:
@@ -114,8 +119,10 @@ class PURanker(
         return self._set(featuresCol=value)
 
     def _fit(self, dataset: DataFrame) -> "PURankerModel":
+        _check_on_spark(dataset)
         if dataset.isStreaming:
             raise InputError("A model cannot be fitted on a stream. Fit it on a table, and transform the stream.")
+        dataset = dataset.drop(*filter(_TUNERS_COLUMN.fullmatch, dataset.columns))
         get = self.getOrDefault
         method, keys = method_and_keys(get("method"), get("options"), "pu", _SET_HERE)
         keys |= {"label": get("labelCol"), "features": get("featuresCol"), "prior": get("prior"), "seed": get("seed")}
@@ -125,22 +132,33 @@ class PURanker(
         return self._copyValues(PURankerModel().setParams(modelFile=stored))
 
 
+def _check_on_spark(dataset: Any) -> None:
+    if not is_spark_frame(dataset):
+        raise InputError(
+            f"Expected a Spark DataFrame, but got {type(dataset).__name__}. "
+            "For a frame in memory, use `pu_spark.fit`, or a fitted stage's `model.score`."
+        )
+
+
+def _hashable_columns(schema: StructType) -> list[str]:
+    """Spark hashes no map, however deep in a column it lies. Nor is one ever a feature."""
+    return [field.name for field in schema if "map<" not in field.dataType.simpleString()]
+
+
 @contextmanager
 def _identified(dataset: DataFrame, ids: list[str], label: str) -> Iterator[tuple[DataFrame, list[str]]]:
     """The rows with their id. One that is made here comes from a row's values, so that their order changes nothing."""
     if ids:
         yield dataset, ids
         return
-    hashed = [field.name for field in dataset.schema if not isinstance(field.dataType, MapType)]
+    hashed = _hashable_columns(dataset.schema)
     labels = [quoted(name) for name in hashed if name.casefold() == label.casefold()]
     others = [quoted(name) for name in sorted(hashed) if quoted(name) not in labels]
     copies = Window.partitionBy(quoted(_HASH)).orderBy(*labels, quoted(_HASH))
-    rows = dataset.withColumn(_HASH, F.xxhash64(F.lit(0), *others)).withColumn(_COPY, F.row_number().over(copies))
-    rows = rows.persist()
-    try:
+    # The hash skips nulls, so it would take (1, null) for a copy of (null, 1).
+    row_hash = F.xxhash64(F.lit(0), *others, *map(F.isnull, others))
+    with kept(dataset.withColumn(_HASH, row_hash).withColumn(_COPY, F.row_number().over(copies))) as rows:
         yield rows, [_HASH, _COPY]
-    finally:
-        rows.unpersist()
 
 
 @lru_cache(maxsize=4)
@@ -166,6 +184,7 @@ class PURankerModel(Model, _OutputParams, DefaultParamsReadable, DefaultParamsWr
         return super().explainParam(param)
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
+        _check_on_spark(dataset)
         trained = self.model._trained
         sources = {"scoreCol": "score", "percentileCol": "percentile"}
         sources |= {"probabilityCol": "probability"} if trained.prior != (None, None) else {}
@@ -179,6 +198,6 @@ class PURankerModel(Model, _OutputParams, DefaultParamsReadable, DefaultParamsWr
         # By position, because the input may have a column that is named like an output.
         own = [f"c{position}" for position in range(len(scored.columns) - len(trained.model.outputs))]
         scored = scored.toDF(*own, *(output.name for output in trained.model.outputs))
-        kept = [F.col(position).alias(name) for position, name in zip(own, dataset.columns, strict=False)]
+        inputs = [F.col(position).alias(name) for position, name in zip(own, dataset.columns, strict=False)]
         added = [F.col(output).cast("double").alias(self.getOrDefault(param)) for param, output in sources.items()]
-        return scored.select(*kept, *added)
+        return scored.select(*inputs, *added)

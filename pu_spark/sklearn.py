@@ -20,6 +20,7 @@ from sklearn.utils import (
     check_random_state,
     gen_batches,
     get_tags,
+    indexable,
 )
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
@@ -30,6 +31,7 @@ from pu_spark.core.contracts import Task
 from pu_spark.core.errors import InputError, listing
 from pu_spark.data.labels import looks_like_pu_labels, pu_numbers
 from pu_spark.data.roles import as_names
+from pu_spark.engines.choice import is_spark_frame
 from pu_spark.engines.local.frames import column_names, is_frame, with_columns
 from pu_spark.engines.local.matrices import MOST_DENSE_CELLS, number_columns, table_of_matrix
 from pu_spark.job.adapter_options import method_and_keys
@@ -55,7 +57,8 @@ class _Adapter(ClassifierMixin, BaseEstimator):
         return super().get_params(deep) | self._options
 
     def set_params(self, **params: Any) -> Self:
-        """Set named parameters and options. An unknown option is refused by `fit`."""
+        """Set named parameters and options. `method__trees` means `trees`. An unknown option is refused by `fit`."""
+        params = {name.removeprefix("method__"): value for name, value in params.items()}
         named = self._get_param_names()
         options = {name: value for name, value in params.items() if name not in named and "__" not in name}
         self._options = self._options | options
@@ -83,6 +86,10 @@ class _Adapter(ClassifierMixin, BaseEstimator):
         return X if is_frame(X) else table_of_matrix(rows, self._names, self._numbers), y
 
     def _matrix(self, X: Any) -> Any:
+        if is_spark_frame(X):
+            raise InputError("`X` is a Spark frame. Use `pu_spark.ml.PURanker` or `pu_spark.fit`, or call `toPandas`.")
+        if nw.dependencies.is_polars_lazyframe(X):
+            raise InputError("`X` is a LazyFrame. Call its `collect` first.")
         return check_array(X, "csr", dtype=[np.float64, np.float32], ensure_all_finite=False, estimator=self)
 
     def _fit(self, frame: Any, labels: np.ndarray, groups: Any, **keys: Any) -> Any:
@@ -162,15 +169,13 @@ class PUClassifier(_Adapter):
             cleared: For each row, whether it was checked and found negative.
         """
         frame, y = self._training_data(X, y)
-        classes, labels = np.unique(y, return_inverse=True)
-        _check_pu_classes(classes)
-        negatives = None
-        if cleared is not None:
-            check_consistent_length(labels, cleared)
-            negatives = np.flatnonzero(column_or_1d(cleared)) if np.any(cleared) else None
+        classes, labels, rows = np.unique(y, return_inverse=True, return_counts=True)
+        _check_pu_classes(classes, rows)
+        negatives = None if cleared is None else _cleared_positions(cleared, len(labels))
         trusted = {} if self.check_leaks else {"trusted_columns": column_names(frame)}
         frame = self._fit(frame, labels, groups, prior=self.prior, negatives=negatives, **trusted)
         self.classes_ = classes
+        vars(self).pop("oob_decision_function_", None)  # of an earlier fit
         if self.oob_score:
             self.oob_decision_function_ = np.asarray(self.model_.score(frame)["score"]) - self._ranking.positive_above
         return self
@@ -216,7 +221,17 @@ class PUClassifier(_Adapter):
         return [own for part in explained for own in part["reasons"].to_list()]
 
 
-def _check_pu_classes(classes: np.ndarray) -> None:
+def _cleared_positions(cleared: Any, rows: int) -> np.ndarray | None:
+    """Where a mask is true, or None if it is nowhere. A missing value means that the row was not checked."""
+    mask = pd.Series(column_or_1d(cleared))
+    if len(mask) != rows or not mask.dropna().isin([0, 1]).all():
+        raise InputError(f"`cleared` must hold true or false for each of the {rows:,} rows, and not a list of rows.")
+    positions = np.flatnonzero(mask.isin([1]))
+    return positions if len(positions) else None
+
+
+def _check_pu_classes(classes: np.ndarray, rows: np.ndarray) -> None:
+    """Refuse a `y` whose greater value, which scikit-learn takes for the positive class, may not mean positive."""
     if len(classes) > 2:
         raise InputError(
             f"Only binary classification is supported, and `y` holds {listing(classes)}. "
@@ -224,12 +239,15 @@ def _check_pu_classes(classes: np.ndarray) -> None:
         )
     if len(classes) < 2:
         raise InputError(f"`y` holds one class, {listing(classes)}, and needs both known positives and unlabeled rows.")
-    if isinstance(classes[1], str) and not (looks_like_pu_labels(classes) and _are_in_order(classes)):
+    if not _is_greater_positive(classes, rows):
         raise InputError(f"`y` holds {listing(classes)}, and either could be the positive. Pass `y == THE_POSITIVE`.")
 
 
-def _are_in_order(classes: np.ndarray) -> bool:
-    return list(pu_numbers(list(classes), "y", None).values()) == [0, 1]
+def _is_greater_positive(classes: np.ndarray, rows: np.ndarray) -> bool:
+    texts = [str(each) for each in classes]
+    if looks_like_pu_labels(texts) and list(pu_numbers(texts, "y", None).values()) == [0, 1]:
+        return True
+    return not isinstance(classes[1], str) and rows[1] <= rows[0]  # known positives are seldom the majority
 
 
 def pu_scorer(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -282,9 +300,12 @@ class LabelNoiseFilter(_Adapter):
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Judge each label of `y`, and fit `estimator`. Rows that share a value of `groups` are held out together."""
         frame, y = self._training_data(X, y)
+        classes, rows = np.unique(y, return_counts=True)
+        if any(isinstance(each, str) and not each.strip() for each in classes):
+            raise InputError("`y` holds a blank label. Give that class a name, or leave its rows out.")
         frame = self._fit(frame, y, groups)
         issues = self.model_.score(frame)
-        self.classes_, rows = np.unique(y, return_counts=True)
+        self.classes_ = classes
         self._commonest = int(rows.argmax())
         self.is_label_issue_ = np.array(issues["is_label_issue"], bool)
         self.label_confidence_ = np.array(issues["label_confidence"], float)
@@ -299,7 +320,8 @@ class LabelNoiseFilter(_Adapter):
 
     def _kept(self, X: Any, y: Any) -> tuple[Any, Any]:
         rows = np.flatnonzero(~self.is_label_issue_)
-        return _safe_indexing(X if is_frame(X) else self._matrix(X), rows), _safe_indexing(y, rows)
+        X, y = indexable(X, y)
+        return _safe_indexing(X, rows), _safe_indexing(y, rows)
 
     def _as_classes(self, labels: Any) -> np.ndarray:
         """A column of results as values of `y`. A row that no tree voted on gets the commonest class."""

@@ -95,6 +95,12 @@ def test_rows_with_no_id_score_as_they_do_with_one(keys):
     pd.testing.assert_frame_equal(unnamed, model.score(both).drop(columns="id"))
 
 
+@pytest.mark.parametrize("function", [pu.fit, pu.compare])
+def test_fitting_needs_an_id(function):
+    with pytest.raises(pu.InputError, match="Give `id`"):
+        function(FRAME, label="s")
+
+
 def test_a_list_or_a_part_of_the_id_needs_all_of_it(model):
     with pytest.raises(pu.InputError, match="list of ids needs 'id'"):
         model.score(FRAME.drop(columns="id"), [1, 2])

@@ -62,10 +62,11 @@ def test_the_checks_of_scikit_learn_pass_but_for_those_named(estimator):
         sparse.csc_array,
         sparse.coo_matrix,
         pd.DataFrame,
+        lambda rows: pd.DataFrame(rows, columns=pd.MultiIndex.from_product([["x"], list("abcd")])),
         lambda rows: pl.DataFrame(rows, schema=list("abcd")),
         lambda rows: pa.table(list(rows.T), list("abcd")),
     ],
-    ids=["array", "lists", "csc", "coo", "pandas", "polars", "arrow"],
+    ids=["array", "lists", "csc", "coo", "pandas", "two levels", "polars", "arrow"],
 )
 def test_any_kind_of_input_gives_the_scores_of_the_plain_api(convert):
     plain = pu.fit(FRAME, pu.PUBagging(trees=20), id="id", label="s", prior=0.2)
@@ -76,7 +77,8 @@ def test_any_kind_of_input_gives_the_scores_of_the_plain_api(convert):
     assert fitted.predict_proba(convert(NEW_X))[:, 1] == pytest.approx(expected.probability)
     assert fitted.predict(convert(NEW_X)).tolist() == np.where(expected.is_predicted_positive, 1, -1).tolist()
     assert ((margins > 0) == expected.is_predicted_positive).all()
-    assert {own[0]["column"] for own in fitted.explain(convert(np.array([[4.0, 0, 0, 0]])))} <= {"a", "x0", "0"}
+    [reasons] = fitted.explain(convert(np.array([[4.0, 0, 0, 0]])))
+    assert reasons[0]["column"] in {"a", "x0", "0", "('x', 'a')"}
 
 
 @pytest.mark.parametrize("method", ["pu_bagging", "biased_svm"])
@@ -117,11 +119,37 @@ def test_groups_are_held_out_together():
     assert roc_auc_score(labels, estimator.fit(rows, labels, groups.astype(str)).oob_decision_function_) < 0.6
 
 
-def test_cleared_rows_reach_the_plain_api():
+@pytest.mark.parametrize(
+    "convert",
+    [np.asarray, lambda mask: np.where(mask, 1, np.nan), lambda mask: [True if each else None for each in mask]],
+    ids=["booleans", "nan", "none"],
+)
+def test_cleared_rows_reach_the_plain_api(convert):
     cleared = (Y == 0) & ~TRUTH & (X[:, 0] > 0.5)
     plain = pu.fit(FRAME, pu.PUBagging(trees=20), id="id", label="s", negatives=FRAME.id[cleared], prior=0.2)
-    fitted = PUClassifier(trees=20, prior=0.2).fit(X, Y, cleared=cleared)
+    fitted = PUClassifier(trees=20, prior=0.2).fit(X, Y, cleared=convert(cleared))
     assert fitted.model_.metrics.value.tolist() == pytest.approx(plain.metrics.value.tolist(), nan_ok=True)
+
+
+def test_a_list_of_cleared_rows_and_a_lazy_frame_are_refused():
+    for cleared in ([0, 1], np.where(Y, "no", "yes")):
+        with pytest.raises(pu.InputError, match="true or false for each of the 800 rows"):
+            PUClassifier().fit(X, Y, cleared=cleared)
+    with pytest.raises(pu.InputError, match="`collect`"):
+        PUClassifier().fit(pl.LazyFrame(X), Y)
+
+
+@pytest.mark.parametrize("values", [(0, 1), (1, 2), (False, True), ("no", "yes"), (-1.0, 1.0)], ids=str)
+def test_the_greater_label_is_the_positive_one(values):
+    fitted = PUClassifier(trees=10).fit(X, np.array(values)[Y])
+    assert fitted.predict([[2.5, 2.5, 0, 0], [-1, -1, 0, 0]]).tolist() == [values[1], values[0]]
+
+
+def test_a_second_fit_keeps_no_scores_of_the_first_and_takes_a_parameter_of_the_method():
+    fitted = PUClassifier(pu.PUBagging(trees=10), oob_score=True).fit(X, Y)
+    fitted.set_params(oob_score=False, method__trees=15).fit(X, Y)
+    assert not hasattr(fitted, "oob_decision_function_")
+    assert fitted.model_._trained.method["trees"] == 15
 
 
 def test_a_search_tunes_the_method_in_a_pipeline_with_no_negatives():
@@ -158,6 +186,8 @@ def test_a_wide_sparse_matrix_keeps_its_rare_columns(monkeypatch):
     ("estimator", "labels", "message"),
     [
         (PUClassifier(), np.where(Y, "fraud", "other"), "either could be the positive"),
+        (PUClassifier(), 2 - Y, "either could be the positive"),
+        (LabelNoiseFilter(), np.array(["a", "b", " "])[np.arange(800) % 3], "blank label"),
         (PUClassifier(), Y + (X[:, 0] > 2), "Only binary"),
         (PUClassifier(), X[:, 0] > 1, "'x0' gives the label away"),
         (PUClassifier(tres=5), Y, "Did you mean 'trees'"),
@@ -198,6 +228,8 @@ def test_a_filter_resamples_and_is_tuned_in_a_pipeline():
     assert rows.index.equals(labels.index)
     assert len(rows) > 330
     assert flipped[rows.index].mean() < flipped.mean() / 2
+    counts = sparse.coo_array(frame.filter(like="x").to_numpy().astype(np.int8))
+    assert LabelNoiseFilter(trees=10).fit_resample(counts, frame.s)[0].dtype == np.int8
     pipeline = make_pipeline(StandardScaler(), LabelNoiseFilter(LogisticRegression(), trees=20))
     grid = {"labelnoisefilter__estimator__C": [1e-9, 1], "labelnoisefilter__guard": [False]}
     search = GridSearchCV(pipeline, grid, cv=2).fit(frame.filter(like="x"), frame.s)

@@ -10,6 +10,7 @@ from pyspark.ml.tuning import TrainValidationSplit
 
 import pu_spark as pu
 from pu_spark.ml import PURanker
+from pu_spark.sklearn import PUClassifier
 from tests.tables import blobs
 
 pytestmark = pytest.mark.spark
@@ -60,6 +61,16 @@ def test_a_column_that_is_named_like_an_output_is_kept_or_refused(frame, fitted)
     assert (found.first().score, found.first().votes) == ("mine", 7)
 
 
+def test_transform_keeps_what_earlier_stages_noted_of_a_column(frame, fitted):
+    noted = frame.withMetadata("a", {"comment": "mine"})
+    assert fitted.transform(noted).schema["a"].metadata == {"comment": "mine"}
+
+
+def test_a_scikit_learn_estimator_refuses_a_spark_frame(frame):
+    with pytest.raises(pu.InputError, match="PURanker"):
+        PUClassifier().fit(frame, FRAME.s)
+
+
 def test_a_stream_gets_the_same_scores(spark, frame, fitted, plain, tmp_path):
     FRAME.to_parquet(tmp_path / "rows.parquet")
     stream = spark.readStream.schema(frame.schema).option("pathGlobFilter", "*.parquet").parquet(str(tmp_path))
@@ -92,8 +103,10 @@ def test_a_pipeline_with_a_vector_and_no_id_saves_and_loads(frame, tmp_path):
 def test_with_no_id_the_order_of_the_rows_changes_nothing(frame):
     rows = frame.drop("id")
     rows = rows.union(rows.where("a > 3").selectExpr("a", "b", "c", "`d.x`", "1 - s"))
+    rows = rows.selectExpr("*", "CAST(NULL AS DOUBLE) AS e")
+    rows = rows.union(rows.selectExpr("a", "b", "c", "e", "s", "`d.x`"))  # the same values, with the null elsewhere
     ranker = PURanker(labelCol="s", options=OPTIONS)
-    first, second = (ranker.fit(each).model.metrics for each in (rows, rows.orderBy("b").repartition(3)))
+    first, second = (ranker.fit(each).model.metrics for each in (rows, rows.orderBy(rows.e.desc(), "b").coalesce(1)))
     pd.testing.assert_frame_equal(first, second)
 
 
@@ -102,7 +115,10 @@ def test_a_split_tunes_the_options(frame):
     ranker = PURanker(labelCol="s", idCol="id")
     grid = [{ranker.options: {"trees": 10, "boosted": 0, "min_leaf": rows}} for rows in (1000, 5)]
     evaluator = BinaryClassificationEvaluator(rawPredictionCol="score", labelCol="s")
-    tuned = TrainValidationSplit(estimator=ranker, estimatorParamMaps=grid, evaluator=evaluator, seed=0).fit(frame)
+    tuned = TrainValidationSplit(estimator=ranker, estimatorParamMaps=grid, evaluator=evaluator, seed=0)
+    tuned = tuned.setCollectSubModels(True).fit(frame)
+    learned_from = tuned.subModels[1].model.metrics.metric.str.extract("importance:(.*)")[0].dropna()
+    assert set(learned_from) == {"a", "b", "c", "d.x"}
     assert tuned.validationMetrics[0] < 0.7 < 0.85 < tuned.validationMetrics[1]
 
 

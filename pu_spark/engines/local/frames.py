@@ -86,6 +86,7 @@ def with_columns(frame: Any, columns: Mapping[str, pa.Array]) -> Any:
     if not isinstance(frame, pd.DataFrame):
         return arrow_frames.with_columns(frame, columns)
     widened = frame.copy(deep=False)
+    widened.columns = pd.Index(column_names(frame))  # under a MultiIndex, a new column's name would become a tuple
     for name, values in columns.items():
         widened[name] = pd.arrays.ArrowExtensionArray(values)
     return widened
