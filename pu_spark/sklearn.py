@@ -175,7 +175,7 @@ class PUClassifier(_Adapter):
         trusted = {} if self.check_leaks else {"trusted_columns": column_names(frame)}
         frame = self._fit(frame, labels, groups, prior=self.prior, negatives=negatives, **trusted)
         self.classes_ = classes
-        vars(self).pop("oob_decision_function_", None)  # of an earlier fit
+        self.__dict__.pop("oob_decision_function_", None)  # of an earlier fit
         if self.oob_score:
             self.oob_decision_function_ = np.asarray(self.model_.score(frame)["score"]) - self._ranking.positive_above
         return self
