@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 from unicodedata import normalize
 
@@ -82,18 +82,32 @@ def read_answers(rows: pa.Table, schema: Schema, ids: list[pa.Field], question: 
     file = schema.table
     given = _verdicts(rows, schema, question)
     if not given:
-        raise InputError(f"{file} holds no verdicts. Fill in its `{question.column}` column, and save it.")
-    blank = len(rows) - len({position for position, _ in given})
+        return {}, len(rows)
+    blank = len(rows) - len(given)
     rows = rows.take([position for position, _ in given])
     keys = zip(*(_typed(_id_column(rows, schema, field), field, file) for field in ids), strict=True)
     remarks = {name: texts_of(rows, schema, name) for name in remark_columns(ids, question)}
-    answers: Answers = {}
-    for row, (each, (_, verdict)) in enumerate(zip(keys, given, strict=True)):
-        answer = answers.setdefault(each, Answer(verdict, {}))
-        if answer.verdict != verdict:
-            raise InputError(f"{file} calls the id {listing(each)} both {answer.verdict} and {verdict}. Keep one.")
-        answer.remarks.update({name: normalize("NFC", texts[row]) for name, texts in remarks.items() if texts[row]})
-    return answers, blank
+    answers = [
+        Answer(verdict, {name: normalize("NFC", texts[row]) for name, texts in remarks.items() if texts[row]})
+        for row, (_, verdict) in enumerate(given)
+    ]
+    return merged(zip(keys, answers, strict=True), file), blank
+
+
+def merged(answers: Iterable[tuple[tuple, Answer]], file: str) -> Answers:
+    """One answer for each id. A decided one beats `unsure`, and any other difference is refused."""
+    kept: Answers = {}
+    for each, answer in answers:
+        first = kept.get(each, answer)
+        if first.verdict == answer.verdict:
+            kept[each] = Answer(answer.verdict, first.remarks | answer.remarks)
+        elif answer.verdict.beats(first.verdict):
+            kept[each] = answer
+        elif not first.verdict.beats(answer.verdict):
+            raise InputError(
+                f"{file} calls the id {listing(each)} both {first.verdict} and {answer.verdict}. Keep one."
+            )
+    return kept
 
 
 def _verdicts(rows: pa.Table, schema: Schema, question: Question) -> list[tuple[int, Verdict]]:
@@ -105,7 +119,11 @@ def _verdicts(rows: pa.Table, schema: Schema, question: Question) -> list[tuple[
     meanings = {text: question.meaning(text) if text else None for text in {text for _, text in cells}}
     if unknown := sorted(text for text, meaning in meanings.items() if not meaning and text.casefold() not in BLANK):
         raise InputError(f"{schema.table} has the answer {listing(unknown)}. {question.advice(unknown[0])}")
-    return [(position, meaning) for position, text in cells if (meaning := meanings[text])]
+    by_row: dict[int, Verdict] = {}
+    for position, text in cells:
+        if (meaning := meanings[text]) and (first := by_row.setdefault(position, meaning)) != meaning:
+            raise InputError(f"A row of {schema.table} answers both {first} and {meaning}. Keep one.")
+    return list(by_row.items())
 
 
 def _id_column(rows: pa.Table, schema: Schema, field: pa.Field) -> pa.ChunkedArray:

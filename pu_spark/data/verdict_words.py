@@ -18,6 +18,14 @@ class Verdict(NamedTuple):
     verdict: str
     right_label: str | None = None
 
+    @property
+    def is_decided(self) -> bool:
+        return self.verdict not in _UNDECIDED
+
+    def beats(self, other: "Verdict") -> bool:
+        """One who could decide knows more than one who was unsure."""
+        return self.is_decided and other.verdict == "unsure"
+
     def __str__(self) -> str:
         return self.right_label or self.verdict
 

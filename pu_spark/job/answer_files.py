@@ -8,13 +8,14 @@ import pyarrow as pa
 
 from pu_spark.core.errors import InputError
 from pu_spark.core.journal import log
-from pu_spark.data.files.listing import local_files
+from pu_spark.data.files.listing import local_files, table_files
 from pu_spark.data.schema import Field, Schema
 from pu_spark.data.text import TextColumns, TextOptions, read_text
 from pu_spark.data.verdict_files import answer_columns, remark_columns, spare_column
 from pu_spark.data.verdict_words import IsItPositive, Question, WhichClass
 from pu_spark.data.workbooks import is_workbook, sheets_as_text
-from pu_spark.engines.local.engine import LocalEngine
+from pu_spark.engines.local.engine import LocalEngine, is_delta
+from pu_spark.store.delta_store import View
 from pu_spark.store.outputs import Outputs, PastRun
 
 
@@ -26,6 +27,25 @@ def question_of(outputs: Outputs, run: PastRun) -> Question:
     if "classes" not in (profile := outputs.profile(run)):
         raise InputError(f"An earlier release wrote the run of {run.run_date}, with no queue. Run the job again first.")
     return WhichClass(config["label"], profile["classes"])
+
+
+def question_of_any_queue(outputs: Outputs, newest: PastRun) -> Question:
+    """The newest run's question, with the classes of earlier queues too, as their files may still come back."""
+    question = question_of(outputs, newest)
+    if isinstance(question, IsItPositive):
+        return question
+    runs = outputs.rows(View("runs", "status = 'succeeded'"), ["profile"])
+    earlier = {name for run in runs for name in json.loads(run["profile"]).get("classes", [])}
+    return WhichClass(question.column, sorted({*question.classes, *earlier}))
+
+
+def separate_files(location: str) -> list[str]:
+    """The files of a folder or pattern, as each may answer another queue. The parts of one table stay together."""
+    found = [] if is_delta(location) else local_files(location)
+    is_one_table = any(each.partition or Path(each.path).name.startswith("part-") for each in found)
+    if len(found) < 2 or is_one_table:
+        return [location]
+    return [each.path for each in table_files(found, location) if each.size] or [location]
 
 
 def open_answers(file: str, options: TextOptions, ids: list[pa.Field], question: Question) -> tuple[pa.Table, Schema]:

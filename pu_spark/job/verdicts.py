@@ -11,18 +11,22 @@ import pyarrow.compute as pc
 from pu_spark.core.errors import InputError, listing
 from pu_spark.data.ids import as_tuples
 from pu_spark.data.text import TextOptions
-from pu_spark.data.verdict_files import Answer, Answers, as_read_back, read_answers
-from pu_spark.job.answer_files import open_answers, question_of
+from pu_spark.data.verdict_files import Answer, Answers, as_read_back, merged, read_answers
+from pu_spark.data.verdict_words import Verdict
+from pu_spark.job import input_copies
+from pu_spark.job.answer_files import open_answers, question_of_any_queue, separate_files
 from pu_spark.job.audits import Verdicts, findings_of, hit_rate_of, verdicts_by_id
 from pu_spark.review.findings import Findings
 from pu_spark.store.delta_store import View
-from pu_spark.store.outputs import Outputs, RunKey, id_columns, of_run
+from pu_spark.store.outputs import Outputs, PastRun, RunKey, id_columns, of_run
 from pu_spark.store.publication import Publication
-from pu_spark.store.schemas import AUDIT_METRICS, schema_of
+from pu_spark.store.schemas import AUDIT_METRICS, schema_of, values_of
 
 Row = dict[str, Any]
+ByQueue = list[tuple[RunKey, Answers]]  # each file's answers with the queue that they answer, oldest first
 
-_OUTCOMES = ("new", "corrected", "annotated", "unchanged", "blank")
+_OUTCOMES = ("new", "corrected", "annotated", "unchanged", "already decided", "blank")
+_CHANGES = ("new", "corrected", "annotated")
 
 
 @dataclass(frozen=True)
@@ -35,40 +39,72 @@ class Recorded:
 def record_verdicts(outputs: Outputs, file: str, options: TextOptions) -> Recorded:
     """Store all of a file's verdicts, or none. Doing it again changes nothing, and completes what a crash left."""
     newest = outputs.last_run()
-    question = question_of(outputs, newest)
     ids = outputs.id_fields("audits")
-    answers, blank = read_answers(*open_answers(file, options, ids, question), ids, question)
+    files, blank = _read_files(outputs, newest, file, options, ids)
     outputs.check_writable()
     with outputs.locked():
         queues = _Queues(outputs)
-        stored = outputs.verdicts()
-        before: dict[tuple, Row] = {}
-        if stored:
-            before = dict(zip(as_tuples(id_columns(stored)), stored.to_pylist(), strict=True))
-        answers = queues.respelled(answers)
+        before = _stored_by_id(outputs)
+        files = [queues.respelled(answers) for answers in files]
+        by_queue = [(queues.best_match(answers) or newest.key, answers) for answers in files]
+        by_queue.sort(key=lambda pair: pair[0])
+        answers = merged((pair for _, own in by_queue for pair in own.items()), file)
         _check_known(
             outputs, ids, [each for each in answers if each not in before and each not in queues.listing], file
         )
-        answered_run = queues.best_match(answers) or newest.key
-        outcomes = {each: _outcome(before.get(each), answer) for each, answer in answers.items()}
+        input_copies.check_labels(outputs, newest, answers, file)
+        runs = _first_to_answer(by_queue, answers)
+        outcomes = {each: _outcome(before.get(each), answer, runs[each]) for each, answer in answers.items()}
         changed = {
-            each: _row(answers[each], answered_run, before[each] if outcome == "annotated" else None)
-            | dict(zip((field.name for field in ids), each, strict=True))
+            each: _row(answers[each], runs[each], before[each] if outcome == "annotated" else None)
             for each, outcome in outcomes.items()
-            if outcome != "unchanged"
+            if outcome in _CHANGES
         }
         if changed:
             _store(outputs, ids, before, changed)
-        findings = queues.estimate(verdicts_by_id(outputs.verdicts()), answers, answered_run)
+        findings = queues.estimate(verdicts_by_id(outputs.verdicts()), by_queue)
     counts = Counter(outcomes.values()) + Counter(blank=blank)
     return Recorded({name: counts[name] for name in _OUTCOMES}, findings, newest.is_pu)
 
 
-def _outcome(stored: Row | None, answer: Answer) -> str:
-    """What an answer does to the stored verdict of its id. A blank note or reviewer leaves the stored one."""
+def _read_files(
+    outputs: Outputs, newest: PastRun, location: str, options: TextOptions, ids: list[pa.Field]
+) -> tuple[list[Answers], int]:
+    """The answers of each file that has some, and the number of rows that have none."""
+    question = question_of_any_queue(outputs, newest)
+    files, blank = [], 0
+    for file in separate_files(location):
+        input_copies.check_path(newest, file)
+        rows, schema = open_answers(file, options, ids, question)
+        input_copies.check_columns(outputs, newest, schema)
+        answers, unanswered = read_answers(rows, schema, ids, question)
+        files.append(answers)
+        blank += unanswered
+    if not any(files):
+        raise InputError(f"{location} holds no verdicts. Fill in its `{question.column}` column, and save it.")
+    return [answers for answers in files if answers], blank
+
+
+def _stored_by_id(outputs: Outputs) -> dict[tuple, Row]:
+    if (stored := outputs.verdicts()) is None:
+        return {}
+    rows = zip(as_tuples(id_columns(stored)), stored.to_pylist(), values_of(stored, "right_label"), strict=True)
+    return {each: row | {"right_label": right_label} for each, row, right_label in rows}
+
+
+def _first_to_answer(by_queue: ByQueue, answers: Answers) -> dict[tuple, RunKey]:
+    """For each id, the oldest queue whose file gives the answer that holds."""
+    return {each: run for run, own in reversed(by_queue) for each in own if own[each].verdict == answers[each].verdict}
+
+
+def _outcome(stored: Row | None, answer: Answer, run: RunKey) -> str:
+    """What an answer to a run's queue does to the stored verdict. A blank note or reviewer leaves the stored one."""
     if stored is None:
         return "unchanged" if answer.verdict.verdict == "withdrawn" else "new"
-    if answer.verdict != (stored["verdict"], stored.get("right_label")):
+    verdict = Verdict(stored["verdict"], stored["right_label"])
+    if verdict.beats(answer.verdict) and run[0] < stored["run_date"]:
+        return "already decided"
+    if answer.verdict != verdict:
         return "corrected"
     return "unchanged" if answer.remarks.items() <= stored.items() else "annotated"
 
@@ -100,7 +136,9 @@ def _store(outputs: Outputs, ids: list[pa.Field], stored: dict[tuple, Row], chan
     now = max(datetime.datetime.now(datetime.UTC), seen + datetime.timedelta(milliseconds=1))
     rows = stored | {each: row | {"recorded_at": now} for each, row in changed.items()}
     replacing = f"recorded_at <= TIMESTAMP '{seen.isoformat()}' OR recorded_at = TIMESTAMP '{now.isoformat()}'"
-    outputs.store.write("verdicts", pa.Table.from_pylist(list(rows.values()), schema_of("verdicts", ids)), replacing)
+    names = [field.name for field in ids]
+    with_ids = [row | dict(zip(names, each, strict=True)) for each, row in rows.items()]
+    outputs.store.write("verdicts", pa.Table.from_pylist(with_ids, schema_of("verdicts", ids)), replacing)
 
 
 class _Queues:
@@ -132,24 +170,25 @@ class _Queues:
         order = {run: -position for position, run in enumerate(self.runs)}
         return max(matches, key=lambda run: (matches[run], order.get(run, -len(order)), run), default=None)
 
-    def estimate(self, verdicts: Verdicts, answers: Answers, own: RunKey) -> dict[RunKey, Findings | None]:
-        """Write the metrics of the audit that the file answers, and of others that have an estimate or most answers.
+    def estimate(self, verdicts: Verdicts, by_queue: ByQueue) -> dict[RunKey, Findings | None]:
+        """Write the metrics of the audit that each file answers, and of others that have an estimate or most answers.
 
         A few answers that another night's queue happens to share are no fair sample of this one's.
         """
         stored = self.outputs.audit_metrics()
         estimated = {run for run, rows in stored.items() if Findings.from_metrics(rows)}
         found = {}
-        for run in sorted(self._matches(answers)):
+        own = {run for run, _ in by_queue}
+        for run in sorted({run for _, answers in by_queue for run in self._matches(answers)}):
             queue = self.rows.filter(pc.field("run_id") == run[1])
             findings = findings_of(queue, verdicts, self.runs.get(run))
             drawn = as_tuples(id_columns(queue.filter(pc.field("stratum") > 0)))
-            is_answered_here = run == own and any(each in answers for each in drawn)
-            is_other_rerun = run != own and run[0] == own[0]
+            is_answered_here = any(each in answers for key, answers in by_queue if key == run for each in drawn)
+            is_other_rerun = run not in own and any(date == run[0] for date, _ in own)
             is_mostly_answered = findings and 2 * findings.answered > findings.drawn and not is_other_rerun
             if run in estimated or (findings and (is_answered_here or is_mostly_answered)):
                 found[run] = findings
-            if run in found or run in stored or run == own:
+            if run in found or run in stored or run in own:
                 metrics = (findings.metrics() if findings and run in found else []) + hit_rate_of(queue, verdicts)
                 rows = [metric._asdict() for metric in metrics]
                 Publication(self.outputs.store, *run).write("metrics", rows, f"{of_run(*run)} AND {AUDIT_METRICS}")

@@ -5,15 +5,19 @@ from collections import Counter
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import pyarrow.compute as pc
+
+from pu_spark.data.ids import as_tuples
 from pu_spark.report.progress import NightOfReview, Progress
 from pu_spark.review.audit import Count
 from pu_spark.review.findings import Findings
-from pu_spark.store.outputs import Outputs, PastRun, RunKey
-from pu_spark.store.schemas import id_fields
+from pu_spark.store.outputs import Outputs, PastRun, RunKey, id_columns
+from pu_spark.store.schemas import values_of
 
 Row = dict[str, Any]
 
 _MOST_CLASSES_SHOWN = 10
+_TOP_COLUMNS = ("rank", "score", "is_new", "reasons", "row_value", "given_label", "suggested_label")
 
 
 class Suggestions(NamedTuple):
@@ -63,9 +67,10 @@ class Facts:
             return []
         queue = self._outputs.store.read(self._outputs.view("review_queue", self.run))
         assert queue is not None
-        names = [field.name for field in id_fields(queue.schema)]
-        rows = [row for row in queue.sort_by("rank").to_pylist() if row["kind"] == "top"]
-        return [row | {"id": ", ".join(str(row[name]) for name in names)} for row in rows]
+        queue = queue.filter(pc.field("kind") == "top").sort_by("rank")
+        columns = {name: values_of(queue, name) for name in _TOP_COLUMNS}
+        columns["id"] = [", ".join(map(str, each)) for each in as_tuples(id_columns(queue))]
+        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
     @cached_property
     def positive_features(self) -> list[Row]:

@@ -48,19 +48,19 @@ def _hit_rate(facts: Facts) -> Tile | None:
 
 
 def _still_hidden(facts: Facts) -> Tile | None:
-    """The audit's estimate, less what its own review found."""
+    """The audit's estimate, less the cases in it that reviews have found."""
     if not (facts.audit and facts.audit[1].is_reliable):
         return None
     run, findings = facts.audit
-    found = facts.progress.found_by(run)
-    value, lower, upper = (f"{max(count - found.hits, 0):,.0f}" for count in findings.hidden)
+    found = facts.progress.no_longer_hidden(run, findings.recent_days is not None)
+    value, lower, upper = (f"{max(count - found.cases, 0):,.0f}" for count in findings.hidden)
     window = "" if findings.recent_days is None else f" in its last {findings.recent_days:g} days"
-    detail = f"By the audit of {run[0]}, {lower} to {upper} cases were still hidden{window} after its review."
+    detail = f"By the audit of {run[0]}, {lower} to {upper} cases were still hidden{window}, besides those found."
     if findings.hidden_value:
         worth, least, most = (money(max(amount - found.value, 0)) for amount in findings.hidden_value)
         detail += f" They are worth about {worth} ({least} to {most})."
-    if later := sum(night.found.hits for night in facts.nights if night.date > run[0]):
-        detail += f" Later reviews found {later:,} cases."
+    if found.unplaced:
+        detail += f" The {found.unplaced:,} cases that later reviews found are not taken off."
     return Tile("Still hidden", f"about {value}", detail)
 
 
@@ -133,9 +133,12 @@ def _wrong_share(facts: Facts) -> Tile | None:
     if not (facts.audit and facts.audit[1].is_reliable and (rate := facts.audit[1].wrong_rate)):
         return None
     (date, _), findings = facts.audit
-    window = "" if findings.recent_days is None else f" of its last {findings.recent_days:g} days"
-    detail = f"By the audit of {date}, {rate.lower:.1%} to {rate.upper:.1%} of the given labels{window} are wrong."
-    return Tile("Wrong labels", f"about {rate.value:.1%}", detail)
+    title, labels = "Wrong labels", "the given labels"
+    if findings.recent_days is not None:
+        title = "Wrong labels not yet reviewed"
+        labels = f"the labels of its last {findings.recent_days:g} days that were not yet reviewed"
+    detail = f"By the audit of {date}, {rate.lower:.1%} to {rate.upper:.1%} of {labels} are wrong."
+    return Tile(title, f"about {rate.value:.1%}", detail)
 
 
 def summary(facts: Facts) -> list[str]:

@@ -2,8 +2,8 @@
 
 import datetime
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
-from typing import Self
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import pyarrow as pa
 
@@ -22,16 +22,18 @@ class Listing:
 
     value: float | None = None
     given_label: str | None = None
+    draw_probability: float = 1.0
 
 
 @dataclass(frozen=True)
 class Case:
     """A row with an answer."""
 
+    ids: tuple
     run: RunKey  # whose queue it counts for
     is_hit: bool  # a positive, or a wrong label
     value: float | None
-    listed_by: list[RunKey] = field(default_factory=list)
+    listings: dict[RunKey, Listing]
 
 
 @dataclass(frozen=True)
@@ -54,17 +56,52 @@ class NightOfReview:
     hit_rate: Count | None  # among the top rows
 
 
+class NoLongerHidden(NamedTuple):
+    """The part of an audit's estimate that reviews have found."""
+
+    cases: float
+    value: float
+    unplaced: int  # later hits, of which it is not known whether the estimate counts them
+
+
 class Progress:
     """The answers to the queues up to a date. A row that several queues listed counts once."""
 
     def __init__(self, outputs: Outputs, until: datetime.date) -> None:
         self._outputs = outputs
-        self._cases = [case for case in _cases(outputs) if case.run[0] <= until]
+        self._all_cases = _cases(outputs)
+        self._cases = [case for case in self._all_cases if case.run[0] <= until]
         self.total = Found.among(self._cases)
 
-    def found_by(self, run: RunKey) -> Found:
-        """Among the rows that one queue listed."""
-        return Found.among([case for case in self._cases if run in case.listed_by])
+    def no_longer_hidden(self, run: RunKey, is_of_window: bool) -> NoLongerHidden:
+        """The hits of any queue that a run's audit counts as hidden, as they were unlabeled in that run.
+
+        The run's scores tell which those are. Where they are gone, or the audit is of a window, the audit itself
+        tells: a drawn row that an earlier queue found stands for as many such rows as any other draw does.
+        """
+        listed = [case for case in self._all_cases if case.is_hit and run in case.listings]
+        others = [case for case in self._cases if case.is_hit and run not in case.listings]
+        unlabeled = None if is_of_window else self._unlabeled_in(run, others)
+        if unlabeled is not None:
+            found = Found.among(listed + [case for case in others if case.ids in unlabeled])
+            return NoLongerHidden(found.hits, found.value, 0)
+        weights = [1 / case.listings[run].draw_probability if case.run[0] < run[0] else 1 for case in listed]
+        value = sum(weight * max(case.value or 0, 0) for weight, case in zip(weights, listed, strict=True))
+        return NoLongerHidden(sum(weights), value, sum(case.run[0] > run[0] for case in others))
+
+    def _unlabeled_in(self, run: RunKey, cases: list[Case]) -> set[tuple] | None:
+        """Those of the cases' ids that the run scored as unlabeled. None if it was pruned, or a rerun replaced it."""
+        outputs = self._outputs
+        if not cases:
+            return set()
+        standing = next((each for each in outputs.succeeded_runs() if each.run_date == run[0]), None)
+        if standing is None or standing.key != run or outputs.is_pruned(standing):
+            return None
+        scores = outputs.view("scores", standing)
+        unlabeled = scores._replace(where=f"{scores.where} AND NOT is_labeled")
+        columns = zip(*(case.ids for case in cases), strict=True)
+        wanted = pa.table([*map(list, columns)], schema=pa.schema(outputs.id_fields("verdicts")))
+        return set(as_tuples(outputs.store.among(unlabeled, wanted)))
 
     def nights(self) -> list[NightOfReview]:
         """The nights that have answers, newest first. Of a date's reruns, the most answered gives the hit rate."""
@@ -93,7 +130,7 @@ def _cases(outputs: Outputs) -> list[Case]:
         run = run if run in listed else max(listed, default=run)  # one file may answer several nights' queues
         listing = listed.get(run, Listing())
         is_wrong_label = row["verdict"] == "answered" and listing.given_label not in (None, right_label)
-        cases.append(Case(run, row["verdict"] == "positive" or is_wrong_label, listing.value, list(listed)))
+        cases.append(Case(ids, run, row["verdict"] == "positive" or is_wrong_label, listing.value, listed))
     return cases
 
 
@@ -103,7 +140,7 @@ def _listings(outputs: Outputs, ids: pa.Table) -> dict[tuple, dict[RunKey, Listi
     if audits := outputs.store.read(View("audits")):
         rows = audits.join(ids, ids.column_names, join_type="left semi").cast(audits.schema)
         runs = as_tuples(rows.select(["run_date", "run_id"]))
-        details = map(Listing, values_of(rows, "row_value"), values_of(rows, "given_label"))
+        details = map(Listing, *(values_of(rows, name) for name in ("row_value", "given_label", "draw_probability")))
         for each, run, listing in zip(as_tuples(id_columns(rows)), runs, details, strict=True):
             listings[each][run] = listing
     return listings

@@ -69,7 +69,7 @@ def test_the_report_counts_each_case_and_its_value_once(job):
     assert tiles["Value found so far"][0] == f"{frame.amount[hits].clip(lower=0).sum():,.0f}"
     assert tiles["Hit rate of the list"][0] == nights[0][4]
     hidden = job.rows("metrics", FIRST).set_index("metric").value["hidden_positives"]
-    assert tiles["Still hidden"][0] == f"about {hidden - TRUTH[first.id].sum():,.0f}"
+    assert tiles["Still hidden"][0] == f"about {hidden - len(hits):,.0f}"
     assert tiles_of(page_of(FIRST))["Cases found so far"][0] == nights[1][2]
 
 
