@@ -4,7 +4,6 @@ import datetime
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -97,14 +96,13 @@ class History:
             last_listed = dict(zip(listed_ids, values_of(queues, "given_label"), strict=True))
         return RightLabels(ids, rows["right_label"].to_pylist(), [last_listed.get(each) for each in as_tuples(ids)])
 
-    def listed_groups(self, ids: pa.Table, since: datetime.date) -> np.ndarray:
-        """The hashes of the groups that these `id_texts` were in, on the queues since a date."""
+    def listings(self, since: datetime.date) -> list[tuple[tuple, str, int | None]]:
+        """For each row of the queues since a date: its `id_texts`, its kind, and the hash of the group it was in."""
         rows = self.outputs.store.read(View("audits", f"run_date >= DATE '{since}'"))
-        if not rows or "group_hash" not in rows.column_names:
-            return np.empty(0, np.uint64)
-        wanted = set(as_tuples(ids))
-        is_wanted = np.array([listed in wanted for listed in as_tuples(id_texts(id_columns(rows)))])
-        return rows["group_hash"].filter(is_wanted).drop_null().to_numpy().view(np.uint64)
+        if not rows:
+            return []
+        ids = as_tuples(id_texts(id_columns(rows)))
+        return list(zip(ids, rows["kind"].to_pylist(), values_of(rows, "group_hash"), strict=True))
 
     def last_queue(self) -> dict[tuple, str]:
         """The kind of each row that the last night listed, by its `id_texts`."""

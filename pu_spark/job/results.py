@@ -39,12 +39,13 @@ class QueueRules:
         outputs = [
             Output("__band", "int", "The row's band, by how suspect it is and what it is worth"),
             Output("__ticket", "double", "A uniform draw; the lowest in each stratum are audited"),
-            Output("__is_fresh", "boolean", "True when neither the row nor its group was lately reviewed"),
+            Output("__is_fresh", "boolean", "True unless a reviewer was unsure of the row"),
         ]
         if not self.is_pu:
             outputs.append(Output("score", "double", "The doubt about the row's label"))
         if self.reviewed_groups is not None:
             outputs.append(Output("__group", "long", "The key of the row's group"))
+            outputs.append(Output("__is_barred", "boolean", "True when the group was lately reviewed"))
         if self.timeline:
             outputs.append(Output("__is_young", "boolean", "True when the row's label may be yet to come"))
         if self.valuation:
@@ -62,7 +63,7 @@ class QueueRules:
             is_closed = np.isnan(outputs["doubt"]) | rows.has(Mark.ANSWERED)
         if self.reviewed_groups is not None:
             values["__group"] = rows.groups.view(np.int64)
-            values["__is_fresh"] &= ~np.isin(rows.groups, self.reviewed_groups)
+            values["__is_barred"] = np.isin(rows.groups, self.reviewed_groups)
         if self.timeline and rows.times is not None:
             values["__is_young"] = self.timeline.is_young(rows.times)
             if self.recent is not None:
@@ -86,7 +87,9 @@ class Results:
         self._columns = dict(zip(self.ids, roles.ids, strict=True)) | {name: name for name in others}
         self._id_list = ", ".join(self.ids)
         self._listed = f"{self._id_list}, score, __band AS band"  # what comes back of a row for the queue
+        self._order = f"ORDER BY score DESC, {self._id_list}"
         if "__expected" in self._columns:  # without a prior, only its order means anything
+            self._order = f"ORDER BY __expected DESC, score DESC, {self._id_list}"
             self._listed += ", CASE WHEN probability IS NOT NULL THEN __expected END AS expected_value"
 
     def _query(self, statement: str) -> pa.Table:
@@ -108,20 +111,29 @@ class Results:
         return np.bincount(self.counts["__band"] + 1, self.counts["count"], BANDS + 1)[1:].astype(np.int64)
 
     def top(self, count: int) -> pa.Table:
-        """The fresh open rows with the highest expected values, or else scores. A group counts once, by its best."""
-        by_value = "__expected DESC, " if "__expected" in self._columns else ""
-        order = f"ORDER BY {by_value}score DESC, {self._id_list}"
+        """The fresh open rows with the highest expected values, or else scores.
+
+        A group counts once, by its best row. Groups that were lately reviewed only fill what the others leave.
+        """
         rows = "{rows} WHERE __band >= 0 AND __is_fresh AND score IS NOT NULL"
-        select = f"SELECT {self._listed}"
         if "__group" not in self._columns:
-            return self._query(f"{select} FROM {rows} {order} LIMIT {count}")
+            return self._query(f"SELECT {self._listed} FROM {rows} {self._order} LIMIT {count}")
+        top = self._best_of_groups(f"{rows} AND NOT __is_barred", count)
+        if len(top) == count:
+            return top
+        return pa.concat_tables([top, self._best_of_groups(f"{rows} AND __is_barred", count - len(top))])
+
+    def _best_of_groups(self, rows: str, count: int) -> pa.Table:
+        order = self._order
         searched = count
         while True:  # the best few rows nearly always hold enough groups, which spares sorting the rest
             searched = 10 * searched + 1
             is_everything = searched >= min(self.open_rows.sum(), _MOST_SEARCHED)
             best = rows if is_everything else f"(SELECT * FROM {rows} {order} LIMIT {searched}) AS best"
             places = f"SELECT *, row_number() OVER (PARTITION BY __group {order}) AS place FROM {best}"
-            found = self._query(f"{select} FROM ({places}) AS placed WHERE place = 1 {order} LIMIT {count}")
+            found = self._query(
+                f"SELECT {self._listed} FROM ({places}) AS placed WHERE place = 1 {order} LIMIT {count}"
+            )
             if len(found) == count or is_everything:
                 return found
 

@@ -12,7 +12,7 @@ from pu_spark.core.batch import Batch
 from pu_spark.core.contracts import Metric
 from pu_spark.core.errors import InputError
 from pu_spark.data.ids import as_tuples
-from pu_spark.job.history import RECENT
+from pu_spark.job.history import RECENT, History
 from pu_spark.job.labelling import LabelledTable
 from pu_spark.job.night import Night
 from pu_spark.job.queue import Queue, build_queue, turnover
@@ -58,7 +58,7 @@ def _queue_rules(night: Night, sampled: SampledTable, trained: TrainedModel) -> 
     is_pu = trained.task == "pu"
     return QueueRules(
         is_pu=is_pu,
-        purpose=f"audit/{night.date}",
+        purpose=_audit_purpose(night.history),
         # One answer speaks for a group of cases, but each of its labels can be wrong by itself.
         reviewed_groups=_reviewed_groups(night, labelled) if is_pu and labelled.roles.groups else None,
         timeline=labelled.timeline,
@@ -67,13 +67,44 @@ def _queue_rules(night: Night, sampled: SampledTable, trained: TrainedModel) -> 
     )
 
 
+def _audit_purpose(history: History) -> str:
+    """What the audit's tickets are drawn from. They stay the same from night to night until answers come.
+
+    A queue that is listed again then repeats its audit with its top, so comparing the two files does not tell them
+    apart. Answers take the lowest tickets away, and the rest are no fair draw, so they bring new tickets.
+    """
+    verdicts = history.verdicts
+    runs = [run for run in history.runs if run.run_date < history.date]
+    answered_tonight = 0
+    if verdicts:
+        dates = verdicts["run_date"].to_pylist()
+        last_date, last_time = max(dates), max(verdicts["recorded_at"].to_pylist())
+        runs = [run for run in runs if run.run_date > last_date and run.finished_at > last_time]
+        answered_tonight = dates.count(history.date)
+    first = min((run.run_date for run in runs), default=history.date)
+    return f"audit/{first}/{answered_tonight}" if answered_tonight else f"audit/{first}"
+
+
 def _reviewed_groups(night: Night, labelled: LabelledTable) -> np.ndarray:
-    """The groups that reviewed rows are in tonight, and those they were in when listed, as a row may have left."""
-    since = night.date - RECENT
-    ids = night.history.judged(*_REVIEWED, since=since)
+    """The groups that reviewed rows are in tonight, and those they were in when listed, as a row may have left.
+
+    A random row speaks for its group only if it was positive. Otherwise audits would bar every large group.
+    """
+    history, since = night.history, night.date - RECENT
+    ids = history.judged(*_REVIEWED, since=since)
     if ids is None:
         return np.empty(0, np.uint64)
-    return np.union1d(labelled.look_up(ids)[1].groups, night.history.listed_groups(ids, since))
+    listings = history.listings(since)
+    positives = history.judged("positive", since=since)
+    at_random = {each for each, kind, _ in listings if kind == "audit"}
+    at_random -= {each for each, kind, _ in listings if kind == "top"}
+    at_random -= set(as_tuples(positives) if positives else [])
+    ids = ids.filter(np.array([each not in at_random for each in as_tuples(ids)]))
+    wanted = set(as_tuples(ids))
+    when_listed = np.array([group for each, _, group in listings if each in wanted and group is not None], np.int64)
+    return (
+        np.union1d(labelled.look_up(ids)[1].groups, when_listed.view(np.uint64)) if wanted else np.empty(0, np.uint64)
+    )
 
 
 def review(night: Night, sampled: SampledTable, results: Results) -> Review:

@@ -117,7 +117,7 @@ class Findings:
             return f"{sure.format(value)} (95% interval {lower} to {upper})."
 
         if self.wrong_rate:
-            labels = "{} of the labels" + window
+            labels = "{} of the labels" + (f"{window} that were not yet reviewed" if window else "")
             return [sentence(self.wrong_rate, "{:.1%}".format, f"About {labels} are wrong", f"{labels} may be wrong")]
         rows = "{} of the unlabeled rows" + window
         said = [sentence(self.hidden, "{:,.0f}".format, f"About {rows} are positive", f"{rows} may be positive")]

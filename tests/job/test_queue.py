@@ -15,7 +15,7 @@ from pu_spark.data.roles import TableSettings
 from pu_spark.engines.choice import engine_and_table
 from pu_spark.job.labelling import label_rows
 from pu_spark.job.related import related_rows
-from tests.job.conftest import FIRST, FRAME, SECOND, TRUTH, Job
+from tests.job.conftest import FIRST, FRAME, SECOND, THIRD, TRUTH, Job
 from tests.tables import blobs
 from tests.test_cli import exit_code
 
@@ -158,12 +158,41 @@ def test_a_noise_job_lists_its_doubts_and_its_audit_gives_the_share_of_wrong_lab
         assert again.lower < is_wrong[100:].mean() < again.upper
 
 
-def test_an_id_may_have_the_name_of_a_newer_column(here):
-    job = Job("local")
-    job.run(FRAME.rename(columns={"id": "given_label"}), id="given_label")
-    ids = queue_of(job).given_label
-    job.answer(ids, column="given_label")
+@pytest.mark.parametrize("name", ["given_label", "group_hash"])
+def test_an_id_may_have_the_name_of_a_newer_column(here, name):
+    job, keys = Job("local"), {"id": name, "group": "customer"}
+    job.run(FRAME.assign(id="r" + FRAME.id.astype(str), customer=FRAME.id // 2).rename(columns={"id": name}), **keys)
+    ids = queue_of(job)[name]
+    job.answer(ids, np.where(TRUTH[ids.str[1:].astype(int)], "positive", "negative"), name)
     assert metrics_of(job).lower["hidden_positives"] < IS_HIDDEN.sum() < metrics_of(job).upper["hidden_positives"]
+    job.run(date=SECOND, **keys)
+    assert not set(ids) & set(queue_of(job, SECOND)[name])
+
+
+def test_cleared_audit_rows_bar_no_group_and_reviewed_groups_fill_a_short_top(job):
+    keys = {"group": "customer", "review": {"top": 60, "audit": 300}}
+    Job("local").run(FRAME.assign(customer=FRAME.id % 100), **keys)
+    first = queue_of(job)
+    job.answer(first.id, np.where(first["rank"] == 61, "positive", "negative"))
+    barred = set(first.id[:61] % 100)
+    job.run(date=SECOND, **keys)
+    groups = queue_of(job, SECOND).query("kind == 'top'").id % 100
+    assert (len(groups), groups.is_unique) == (60, True)
+    assert set(groups[: 100 - len(barred)]) == set(range(100)) - barred
+
+
+def test_the_audit_is_repeated_until_answers_come(here):
+    job = Job("local")
+
+    def audit(date):
+        job.run(FRAME, date, review={"top": 20, "audit": 200})
+        return queue_of(job, date).query("kind == 'audit'").id
+
+    first, second = audit(FIRST), audit(SECOND)
+    assert set(first) == set(second)
+    job.answer(first[:10])
+    for date in (SECOND, THIRD):
+        assert audit(date).isin(first).mean() < 0.3
 
 
 def test_a_missing_shown_column_is_refused(here):
@@ -194,7 +223,11 @@ def test_related_rows_match_keys_of_any_type_exactly(engine, request):
             "late": pd.array(np.where(np.arange(len(circle)) < 20_000, circle, None), "Int64"),
         }
     )
-    table = request.getfixturevalue("spark").createDataFrame(pa.table(frame)) if engine == "spark" else frame
+    table = frame
+    if engine == "spark":
+        from pu_spark.engines.spark.columns import frame_of
+
+        table = frame_of(request.getfixturevalue("spark"), pa.table(frame))
     settings = TableSettings(id=["at", "part"], label="s", entities=["huge", "ratio", "name", "late"])
     labelled = label_rows(engine_and_table(table)[1], settings, "pu", print)
     ids = id_texts(labelled.table.query("SELECT a, p FROM {rows} ORDER BY a LIMIT 3", {"a": "at", "p": "part"}))
