@@ -1,5 +1,6 @@
 """How the JVM is started, and what a caller learns when it dies."""
 
+import os
 import subprocess
 import sys
 
@@ -74,3 +75,13 @@ def test_a_delta_jar_for_another_spark_is_refused():
 
 def test_a_local_driver_listens_only_on_loopback(spark):
     assert spark._jsc.sc().env().rpcEnv().address().host() == spark.conf.get("spark.driver.bindAddress") == "127.0.0.1"
+
+
+def test_the_submit_script_keeps_the_clusters_defaults_under_a_properties_file(tmp_path):
+    (tmp_path / "spark-defaults.conf").write_text("spark.a cluster\nspark.b cluster")
+    (tmp_path / "job.conf").write_text("spark.b job\n")
+    script = "import pyspark; pyspark.SparkContext._ensure_initialized(); conf = pyspark.SparkConf()\n"
+    (tmp_path / "job.py").write_text(script + "print(conf.get('spark.a'), conf.get('spark.b'))")
+    environment = os.environ | {"SPARK_CONF_DIR": str(tmp_path), "PU_SPARK_VENV": sys.prefix}
+    command = [ROOT / "deploy/spark-submit", "--properties-file", "job.conf", "job.py"]
+    assert subprocess.check_output(command, env=environment, cwd=tmp_path, text=True).split()[-2:] == ["cluster", "job"]
