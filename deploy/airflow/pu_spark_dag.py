@@ -15,8 +15,8 @@ _AIRFLOW = tuple(map(int, version.split(".")[:2]))
 if _AIRFLOW >= (3, 0):
     from airflow.sdk import DAG, Asset, Param, literal
 else:
-    from airflow import DAG
     from airflow.datasets import Dataset as Asset
+    from airflow.models.dag import DAG
     from airflow.models.param import Param
     from airflow.utils.template import literal
 if _AIRFLOW >= (3, 2):
