@@ -12,7 +12,7 @@ import logging
 import tempfile
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -122,14 +122,11 @@ def peers(
     yield "pulearn SAR weights, column named, true prior", scores[:, 1], {}
 
 
-CONTENDERS: tuple[Callable[..., Iterator[tuple[str, np.ndarray, dict]]], ...] = (ours, peers)
-
-
 def ranking(arguments: argparse.Namespace) -> None:
     found = []
     for case in cases(arguments.data, arguments.rows, arguments.seeds):
         is_open = case.frame.known.to_numpy() == 0
-        for contenders in CONTENDERS:
+        for contenders in [ours] if arguments.no_peers else [ours, peers]:
             for method, scores, seconds in contenders(case.frame, case.frame, case.by, float(case.truth.mean())):
                 precision = average_precision_score(case.truth[is_open], np.nan_to_num(scores[is_open]))
                 found.append(case._asdict() | {"method": method, "precision": precision} | seconds)
@@ -156,7 +153,7 @@ def survey(arguments: argparse.Namespace) -> None:
         train, test = frame[known | (sites.part == "background")], frame[is_surveyed]
         truth = sites[f"truth_{species}"][is_surveyed].to_numpy(int)
         prior = train.known.mean() + (1 - train.known.mean()) * truth.mean()
-        for contenders in CONTENDERS:
+        for contenders in [ours] if arguments.no_peers else [ours, peers]:
             for method, scores, _ in contenders(train, test, LOCATION, float(prior)):
                 found.append({"species": species, "method": method, "auc": roc_auc_score(truth, scores)})
     auc = pd.DataFrame(found).pivot_table("auc", "method", "species", sort=False)
@@ -219,9 +216,11 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="a folder of Parquet tables whose label is `y`, or the survey's file")
     parser.add_argument("--rows", type=int, default=15_000)
     parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--no-peers", action="store_true", help="leave out pulearn, which takes most of the time")
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
     warnings.filterwarnings("ignore", module="pulearn|benchmarks|__main__")
+    warnings.filterwarnings("ignore", "Some inputs do not have OOB scores")  # known positives, which are not ranked
     parts[arguments.part](arguments)
 
 

@@ -92,3 +92,13 @@ def test_nnpu_decides_nearly_as_well_as_the_best_rule(learner, sample_rows):
     assert (called == scores.is_predicted_positive).all()
     assert (called != scores.truth).mean() < (best != scores.truth).mean() + 0.03
     assert 0.6 < called.sum() / best.sum() < 1.6
+
+
+def test_a_column_that_separates_the_classes_is_not_taken_for_the_propensity():
+    random = np.random.default_rng(0)
+    truth = np.arange(8000) < 120
+    frame = FAIR.assign(a=random.normal(-3.5 * truth), b=random.normal(truth))
+    frame["s"] = truth & (random.random(8000) < expit(frame.a + 3))
+    plain, named = (pu.fit(frame, method, **KEYS) for method in ({}, pu.SarEM(propensity_columns="a")))
+    found = [average_precision_score(truth[~frame.s], each.score(frame).score[~frame.s]) for each in (plain, named)]
+    assert found[1] > found[0] - 0.05

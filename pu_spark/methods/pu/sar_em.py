@@ -22,6 +22,7 @@ _LARGEST_EFFECT = 3.0  # on the log-odds of the propensity, either way. Few labe
 _MOST_POSITIVES = 2_000  # that the propensity is fitted on
 _UNLABELED_PER_POSITIVE = 4
 _LEAST_INTEREST = 0.3  # so that no row of U stands for very many
+_ROWS_FOR_RANKS = 20_000
 _MOST_CANDIDATES = 10
 # A column that the user did not name must have this much evidence, and more for each term after its first. Two
 # regressions never fit exactly, and that misfit grows with the positives, so the bar does too.
@@ -103,13 +104,16 @@ class SarEM(PUMethod):
     def learn(self, source: Source, sample: Batch) -> Ranker:
         g = PUBagging(trees=self.trees).learn_plain(source, sample)
         rows, labelling = _labelling(source, sample, g)
-        names = resolved(self.propensity_columns, sample.features.layout) or _best_column(rows, labelling)
+        # Ranks are among U. Among the positives, a narrow range that they all lie in would be stretched wide.
+        unlabeled = np.flatnonzero(sample.labels == 0)
+        usual = sample.take(unlabeled[:: len(unlabeled) // _ROWS_FOR_RANKS + 1]).features
+        names = resolved(self.propensity_columns, usual.layout) or _best_column(rows, labelling, usual)
         if not names:
             source.warn(
                 "sar_em found no column that labelling clearly depends on, so it ranks as pu_bagging does. "
                 "The labels alone seldom show one: name it in `propensity_columns`."
             )
-        columns = [PropensityColumn.fit(name, rows.features) for name in names]
+        columns = [PropensityColumn.fit(name, usual) for name in names]
         terms = _terms(columns, rows.features)
         centres = terms[labelling.is_known].mean(axis=0)
         terms -= centres
@@ -148,11 +152,10 @@ def _labelling(source: Source, sample: Batch, g: Ranker) -> tuple[Batch, Labelli
     return sample.take(drawn), Labelling(known[drawn], weights, log_odds[drawn], stated_label_frequency(source, sample))
 
 
-def _best_column(rows: Batch, labelling: Labelling) -> list[str]:
+def _best_column(rows: Batch, labelling: Labelling, usual: Features) -> list[str]:
     """The column that labelling most clearly depends on, if there is one. Those most tied to the label are tried."""
     known = labelling.is_known
-    features = rows.features
-    terms = {name: PropensityColumn.fit(name, features).terms(features) for name in usable_columns(features.layout)}
+    terms = {name: PropensityColumn.fit(name, usual).terms(rows.features) for name in usable_columns(usual.layout)}
     least = max(_LEAST_EVIDENCE, _EVIDENCE_A_POSITIVE * known.sum()) * rows_a_group(rows.groups[known])
 
     def tie_to_label(name: str) -> float:
