@@ -151,7 +151,7 @@ def test_after_verdicts_the_headline_recall_is_that_of_the_open_rows(job):
 def test_a_late_verdict_leaves_a_pruned_dates_report_whole(job):
     job.run(FRAME)
     queue = job.rows("review_queue").id
-    job.run(date=SECOND)
+    job.run(date=SECOND, seed=1)  # so that it draws an audit of its own
     page = Path(f"out/reports/{FIRST}.html").read_text()
     assert exit_code("prune", "job.yaml", "--keep-days", "1") == 0
     job.answer(queue)
