@@ -1,9 +1,11 @@
 """Reads investigators' answers from the rows of a file, undoing what a spreadsheet did to them."""
 
+from __future__ import annotations
+
 import math
 import re
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from unicodedata import normalize
 
 import pyarrow as pa
@@ -14,11 +16,14 @@ from pu_spark.data.ids import respelled
 from pu_spark.data.schema import Schema, is_string
 from pu_spark.data.text.options import is_among
 from pu_spark.data.text.values import ROUNDED_ID
-from pu_spark.data.verdict_words import BLANK, Question, Verdict
+
+if TYPE_CHECKING:  # it loads Numba, which `pu-spark query` should not wait for
+    from pu_spark.data.verdict_words import Question, Verdict
 
 # A spreadsheet would run a cell that begins so, and an export puts an apostrophe before it.
 FORMULA_START = r"\s*[=+\-@＝＋－＠]|[\t\r]"  # noqa: RUF001
 REMARKS = ("note", "reviewer")
+_BLANK = ("", "na", "n/a", "null", "?")
 
 # Text that a spreadsheet, opening a CSV file, may turn into a number, a date or a truth value, and save otherwise.
 _FRAGILE = re.compile(
@@ -117,7 +122,7 @@ def _verdicts(rows: pa.Table, schema: Schema, question: Question) -> list[tuple[
         schema[question.column]  # refuses the file, with the nearest name
     cells = [cell for name in names for cell in enumerate(texts_of(rows, schema, name))]
     meanings = {text: question.meaning(text) if text else None for text in {text for _, text in cells}}
-    if unknown := sorted(text for text, meaning in meanings.items() if not meaning and text.casefold() not in BLANK):
+    if unknown := sorted(text for text, meaning in meanings.items() if not meaning and text.casefold() not in _BLANK):
         raise InputError(f"{schema.table} has the answer {listing(unknown)}. {question.advice(unknown[0])}")
     by_row: dict[int, Verdict] = {}
     for position, text in cells:

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from pu_spark.core.errors import did_you_mean
 from pu_spark.data.labels import spellings_of
 
-BLANK = ("", "na", "n/a", "null", "?")
 _UNDECIDED = ("unsure", "withdrawn")
 _SHORT_WORDS = {"positive": ("yes", "true", "1"), "negative": ("no", "false", "0")}
 

@@ -16,6 +16,7 @@ from pu_spark.data.verdict_words import Verdict
 from pu_spark.job import input_copies
 from pu_spark.job.answer_files import open_answers, question_of_any_queue, separate_files
 from pu_spark.job.audits import Verdicts, findings_of, hit_rate_of, verdicts_by_id
+from pu_spark.report.queue_sheet import shuffled
 from pu_spark.review.findings import Findings
 from pu_spark.store.delta_store import View
 from pu_spark.store.outputs import Outputs, PastRun, RunKey, id_columns, of_run
@@ -46,15 +47,17 @@ def record_verdicts(outputs: Outputs, file: str, options: TextOptions) -> Record
         queues = _Queues(outputs)
         before = _stored_by_id(outputs)
         files = [queues.respelled(answers) for answers in files]
-        by_queue = [(queues.best_match(answers) or newest.key, answers) for answers in files]
-        by_queue.sort(key=lambda pair: pair[0])
+        matched = [(queues.best_matches(answers) or [newest.key], answers) for answers in files]
+        matched.sort(key=lambda pair: pair[0][0])
+        by_queue = [(matches[0], own) for matches, own in matched]
+        earliest = {each: min(matches)[0] for matches, own in matched for each in own}
         answers = merged((pair for _, own in by_queue for pair in own.items()), file)
         _check_known(
             outputs, ids, [each for each in answers if each not in before and each not in queues.listing], file
         )
         input_copies.check_labels(outputs, newest, answers, file)
         runs = _first_to_answer(by_queue, answers)
-        outcomes = {each: _outcome(before.get(each), answer, runs[each]) for each, answer in answers.items()}
+        outcomes = {each: _outcome(before.get(each), answer, earliest[each]) for each, answer in answers.items()}
         changed = {
             each: _row(answers[each], runs[each], before[each] if outcome == "annotated" else None)
             for each, outcome in outcomes.items()
@@ -97,12 +100,15 @@ def _first_to_answer(by_queue: ByQueue, answers: Answers) -> dict[tuple, RunKey]
     return {each: run for run, own in reversed(by_queue) for each in own if own[each].verdict == answers[each].verdict}
 
 
-def _outcome(stored: Row | None, answer: Answer, run: RunKey) -> str:
-    """What an answer to a run's queue does to the stored verdict. A blank note or reviewer leaves the stored one."""
+def _outcome(stored: Row | None, answer: Answer, earliest: datetime.date) -> str:
+    """What an answer does to the stored verdict of its id. A blank note or reviewer leaves the stored one.
+
+    `earliest` is the date of the oldest queue that the answer's file may be of.
+    """
     if stored is None:
         return "unchanged" if answer.verdict.verdict == "withdrawn" else "new"
     verdict = Verdict(stored["verdict"], stored["right_label"])
-    if verdict.beats(answer.verdict) and run[0] < stored["run_date"]:
+    if verdict.beats(answer.verdict) and earliest < stored["run_date"]:
         return "already decided"
     if answer.verdict != verdict:
         return "corrected"
@@ -164,11 +170,21 @@ class _Queues:
     def _matches(self, answers: Answers) -> Counter[RunKey]:
         return Counter(run for each in answers for run in self.listing.get(each, []))
 
-    def best_match(self, answers: Answers) -> RunKey | None:
-        """The queue that lists most of these ids. Reruns list the same, and the last complete one stands for them."""
+    def best_matches(self, answers: Answers) -> list[RunKey]:
+        """The queues that list most of these ids, the last complete one first.
+
+        Nights can list the same rows, but each shuffles its file differently, so the order tells them apart.
+        """
         matches = self._matches(answers)
+        most = max(matches.values(), default=0)
+        best = [run for run, count in matches.items() if count == most]
+        best = [run for run in best if self._is_in_order_of(run, answers)] or best
         order = {run: -position for position, run in enumerate(self.runs)}
-        return max(matches, key=lambda run: (matches[run], order.get(run, -len(order)), run), default=None)
+        return sorted(best, key=lambda run: (order.get(run, -len(order)), run), reverse=True)
+
+    def _is_in_order_of(self, run: RunKey, answers: Answers) -> bool:
+        queue = shuffled(self.rows.filter(pc.field("run_id") == run[1]), run[0])
+        return [each for each in as_tuples(id_columns(queue)) if each in answers] == list(answers)
 
     def estimate(self, verdicts: Verdicts, by_queue: ByQueue) -> dict[RunKey, Findings | None]:
         """Write the metrics of the audit that each file answers, and of others that have an estimate or most answers.

@@ -30,7 +30,7 @@ class SheetColumn:
 
 def queue_sheet(queue: pa.Table, date: datetime.date, question: Question, value: str | None) -> list[SheetColumn]:
     """The columns, from left to right. `value` is the config's key of that name."""
-    queue = _shuffled(queue, date)
+    queue = shuffled(queue, date)
     ids = id_fields(queue.schema)
     blank: list[str | None] = [None] * len(queue)
     keys = [SheetColumn(field.name, "id", _id_cells(queue[field.name])) for field in ids]
@@ -51,7 +51,7 @@ def queue_sheet(queue: pa.Table, date: datetime.date, question: Question, value:
     return [*keys, *given, *asked, *shown, *told]
 
 
-def _shuffled(queue: pa.Table, date: datetime.date) -> pa.Table:
+def shuffled(queue: pa.Table, date: datetime.date) -> pa.Table:
     """The rows in an order that depends only on their ids and the date, so any first part is a random draw of them."""
     keys = hash_keys([column.combine_chunks() for column in id_texts(id_columns(queue)).columns], seed=0)
     return queue.take(np.argsort(uniform(keys, "hand-over", date)))

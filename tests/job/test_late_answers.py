@@ -25,7 +25,7 @@ def unanswered(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         Job("local").run(ROWS, FIRST, **KEYS)
-        Job("local").run(ROWS, SECOND, **KEYS)
+        Job("local").run(ROWS, SECOND, seed=1, **KEYS)
     return folder
 
 
@@ -91,6 +91,22 @@ def test_a_decided_answer_beats_an_older_unsure(queues, capsys):
     for words in (["unsure", "positive"], ["negative", "unsure"]):
         pd.DataFrame({"id": case, "verdict": words}).to_csv("twice.csv", index=False)
         assert {after("twice.csv")[0], "unsure"} == set(words)
+
+
+def test_nights_that_list_the_same_rows_are_told_apart_by_their_order(here):
+    job = Job("local")
+    for date, name in ((FIRST, "q1.csv"), (SECOND, "q2.csv")):
+        job.run(ROWS[:900], date, **KEYS)
+        assert exit_code("queue", "job.yaml", "--out", name) == 0
+    first, second = pd.read_csv("q1.csv"), pd.read_csv("q2.csv")
+    assert set(first.id) == set(second.id)
+    first[:20].assign(verdict="unsure").to_csv("q1.csv", index=False)
+    first[:1].assign(verdict="unsure").to_csv("one.csv", index=False)
+    second.assign(verdict="negative").to_csv("q2.csv", index=False)
+    assert submit("q1.csv") == 0
+    assert set(job.rows("verdicts").run_date) == {FIRST}
+    assert submit("q2.csv") == submit("q1.csv") == submit("one.csv") == 0
+    assert job.rows("verdicts")[["verdict", "run_date"]].drop_duplicates().values.tolist() == [["negative", SECOND]]
 
 
 def test_still_hidden_leaves_out_what_any_queue_found(queues):
