@@ -4,6 +4,7 @@ python -m benchmarks.cleared DATA [sales] [lists] [nights] [--seeds N] [--rows N
 """
 
 import argparse
+import logging
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -144,6 +145,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--rows", type=int, help="for `nights`, the most rows of each table; by default, all")
     arguments = parser.parse_args()
+    logging.disable(logging.WARNING)
     for name in arguments.parts:
         parts[name](arguments.data, arguments.seeds, arguments.rows)
 
