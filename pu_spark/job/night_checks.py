@@ -4,12 +4,14 @@ import json
 
 import numpy as np
 
+from pu_spark.core.contracts import Metric
 from pu_spark.core.errors import InputError
 from pu_spark.core.secrets import without_secrets
 from pu_spark.data.ids import as_tuples, id_texts
 from pu_spark.job.history import History
 from pu_spark.job.labelling import LabelledTable
 from pu_spark.job.same_job import OtherJobError, identity_of
+from pu_spark.review.appraisal import chance_finding
 from pu_spark.store.outputs import PastRun, id_columns
 
 _COLLAPSE = 0.5
@@ -71,7 +73,22 @@ def _lost_labels(history: History, earlier: PastRun, labelled: LabelledTable) ->
     return f"{lost:,} of {len(marked):,} known positives of {earlier.run_date} are in the table, but no longer marked."
 
 
-def check_better_than_chance(history: History, finding: str) -> None:
-    """Refuse a useless model where there are better results to protect."""
-    if finding and history.standing and history.outputs.profile(history.standing)["beats_chance"] is not False:
-        raise InputError(f"{finding} Check the labels and the features. {_KEPT}")
+def check_better_than_chance(history: History, metrics: list[Metric]) -> None:
+    """Refuse a useless model where there are clearly better results to protect."""
+    finding = chance_finding(metrics)
+    if not finding or not history.standing:
+        return
+    earlier = history.outputs.profile(history.standing)
+    if earlier["beats_chance"] is False:
+        return
+    if (before := earlier.get("auc")) and (tonight := auc_figures(metrics)):
+        (earlier_value, earlier_lower, _), (value, _, upper) = before, tonight
+        if earlier_value - value <= np.hypot(earlier_value - earlier_lower, upper - value):
+            return  # with few known positives, the AUC crosses the line by chance
+    raise InputError(f"{finding} Check the labels and the features. {_KEPT}")
+
+
+def auc_figures(metrics: list[Metric]) -> list[float] | None:
+    """The held-out AUC and the ends of its interval, as a run's profile keeps them."""
+    auc = next((metric for metric in metrics if metric.metric == "auc"), None)
+    return None if auc is None else [float(auc.value), float(auc.lower or 0), float(auc.upper or 1)]

@@ -18,11 +18,11 @@ from pu_spark.job.committing import commit, write_report
 from pu_spark.job.fitting import metrics_frame
 from pu_spark.job.label_bias import correct_label_bias
 from pu_spark.job.night import Night, Options, begin_night
-from pu_spark.job.night_checks import check_better_than_chance
+from pu_spark.job.night_checks import auc_figures, check_better_than_chance
 from pu_spark.job.record import Record
 from pu_spark.job.sampling import SampledTable
 from pu_spark.methods import comparison
-from pu_spark.review.appraisal import beats_chance, chance_finding
+from pu_spark.review.appraisal import beats_chance
 
 
 @dataclass(frozen=True)
@@ -65,12 +65,13 @@ def run_job(config: Config, date: datetime.date, options: Options) -> RunResult:
         source, sampled, audit_date = prepared
         trained, metrics = night.model.get(sampled)
         if not options.force:
-            check_better_than_chance(night.history, chance_finding(metrics))
+            check_better_than_chance(night.history, metrics)
         trained, metrics = correct_label_bias(night, sampled, trained, metrics)
 
         with reviewing.score(night, sampled, trained) as results:
             review = reviewing.review(night, sampled, results)
             profile = review.profile | {"engine": night.engine.name, "beats_chance": beats_chance(metrics)}
+            profile["auc"] = auc_figures(metrics)
             record = Record(
                 started_at=night.started_at,
                 config=night.described_config(),
