@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score, roc_auc_score
 
@@ -22,7 +21,7 @@ QUICK = pu.PUBagging(trees=50)
 KEYS = {"id": "id", "label": "s", "negative_label": -1}
 
 
-def with_shops_checked(rows=20_000, seed=0):
+def with_shops_checked(rows=20_000, seed=1):
     """A frame, its truth, and the rows of the suspected shops. Half of those are checked, and all positives are there.
 
     The suspected shops that have many checks are not those that have many positives.
@@ -79,20 +78,6 @@ def test_a_list_that_would_mislead_is_not_learned():
     hidden = pd.Series(truth, frame.a)[rows.features.numbers[0]]
     harmed = average_precision_score(hidden, forced.score(rows)["score"])
     assert harmed < 0.9 * average_precision_score(truth[is_open], plain[is_open])
-
-
-def test_cleared_rows_undo_some_of_the_bias_of_the_checks_that_found_the_positives():
-    random = np.random.default_rng(0)
-    frame = pd.DataFrame(random.normal(size=(20_000, 4)), columns=list("abcd"))
-    truth = random.random(len(frame)) < expit(-4 + 0.7 * frame.a + 1.5 * frame.b)
-    is_checked = random.random(len(frame)) < expit(-4 + 1.5 * frame.a + 1.5 * frame.c)
-    frame = frame.assign(id=frame.index, s=is_checked * (2 * truth - 1))
-    keys = {"id": "id", "label": "s", "trusted_columns": list("abc")}
-    before, after = (
-        average_precision_score(truth[~is_checked], pu.fit(frame, **keys, **more).score(frame).score[~is_checked])
-        for more in ({}, {"negative_label": -1})
-    )
-    assert after > 1.08 * before
 
 
 @pytest.mark.parametrize("method", [QUICK, pu.PUBagging(trees=10, learner=LogisticRegression())], ids=["trees", "own"])

@@ -1,5 +1,6 @@
 """PU bagging, after Mordelet and Vert (2014)."""
 
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
@@ -24,6 +25,7 @@ _TRIAL_TREES = 50  # in each of the two small ensembles that try the cleared row
 class OutOfBagMean:
     bags: FoldBags
     members: Members
+    cleared_rows: int | None = None  # how many of the table's were learned; None where it had none
 
     def rank(self, batch: Batch) -> Ranking:
         sums, weights = np.zeros((2, self.bags.fold_count, len(batch)))
@@ -36,24 +38,8 @@ class OutOfBagMean:
         with np.errstate(invalid="ignore"):
             return Ranking(sums.sum(axis=0) / weights.sum(axis=0), voters, sums[own] / weights[own])
 
-
-@storable("taught_by_cleared")
-class TaughtByCleared:
-    """The mean of one or two ensembles, of which the last has learned `cleared_rows` of the table's cleared rows."""
-
-    parts: list[OutOfBagMean]
-    cleared_rows: int
-
-    def rank(self, batch: Batch) -> Ranking:
-        rankings = [part.rank(batch) for part in self.parts]
-        return Ranking(
-            np.mean([each.score for each in rankings], axis=0),
-            np.sum([each.votes for each in rankings], axis=0),
-            np.mean([each.held_out for each in rankings], axis=0),
-        )
-
     def metrics(self) -> list[Metric]:
-        return [Metric("cleared_rows_learned", self.cleared_rows)]
+        return [] if self.cleared_rows is None else [Metric("cleared_rows_learned", self.cleared_rows)]
 
 
 class PUBagging(PUMethod):
@@ -79,19 +65,13 @@ class PUBagging(PUMethod):
         if cleared is None:
             return self.learn_plain(source, sample)
         # A verdict comes with the positives of the same review. A list of cleared cases may not, so it is tried out.
-        reviewed, listed = cleared.take(with_verdict(cleared)), cleared.take(~with_verdict(cleared))
-        share = 1.0
-        if len(listed):
+        reviewed = cleared.take(with_verdict(cleared))
+        if len(reviewed) < len(cleared):
             trial = PUBagging(trees=_TRIAL_TREES)
             without, taught = (trial._learn_with(source, sample, rows) for rows in (reviewed, cleared))
-            share = false_alarms.share_of_bags(source.fair_sample(), listed, without, taught)
-        taught_trees = FOLDS * int(share * self.trees / FOLDS) if share < 1 else self.trees
-        parts = [
-            self.model_copy(update={"trees": trees})._learn_with(source, sample, rows)
-            for trees, rows in ((self.trees - taught_trees, reviewed), (taught_trees, cleared))
-            if trees
-        ]
-        return TaughtByCleared(parts, round((cleared if taught_trees else reviewed).weights.sum()))
+            if not false_alarms.do_no_harm(source.fair_sample(), without, taught):
+                cleared = reviewed
+        return replace(self._learn_with(source, sample, cleared), cleared_rows=round(cleared.weights.sum()))
 
     def learn_plain(self, source: Source, sample: Batch) -> OutOfBagMean:
         """P against U, where a cleared row is like any other unlabeled row."""

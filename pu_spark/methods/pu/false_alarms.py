@@ -5,19 +5,19 @@ positives are missing, they only teach that suspicious rows are fine, and the ra
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.sparse import vstack
 
 from pu_spark.core.batch import Batch
 from pu_spark.estimates.open_rows import is_cleared
-from pu_spark.estimates.ranking import HeldOut, rows_a_group, share_below
+from pu_spark.estimates.ranking import rows_a_group, share_below
 from pu_spark.methods.pu.base import Ranker, rank_sample
 
 _MOST_ROWS = np.array([50_000, 5_000])  # of U and of P, to judge by
 _ROWS_AT_THE_TOP = 20  # sampled. Places among fewer rows than this are mostly chance
 _TOLERATED_FALL = 0.03  # in the mean log of a positive's place: about 3% more rows to review before it is reached
-_LEAST_AUC = 0.53  # of known positives against listed rows, at the low end of its interval
 
 
 def teaching(sample: Batch, cleared: Batch) -> Batch:
@@ -39,38 +39,23 @@ def _joined(first: Batch, second: Batch) -> Batch:
         words=tuple(vstack(pair, "csr") for pair in zip(one.words, other.words, strict=True)),
     )
     names = [name for name, each in vars(first).items() if isinstance(each, np.ndarray)]
-    arrays = {name: np.concatenate([getattr(first, name), getattr(second, name)]) for name in names}
+    arrays: dict[str, Any] = {name: np.concatenate([getattr(first, name), getattr(second, name)]) for name in names}
     return replace(first, features=features, **arrays)
 
 
-def share_of_bags(fair: Batch, listed: Batch, without: Ranker, taught: Ranker) -> float:
-    """The share of the bags that should learn the `listed` cleared rows, judged by a ranker without and one with them.
-
-    All, if held-out positives rank no lower for it. They may rank lower just because they are biased as the checks
-    were, so half of the bags still learn the list if it looks as if it came from the checks that found them.
-    """
+def do_no_harm(fair: Batch, without: Ranker, taught: Ranker) -> bool:
+    """Whether held-out positives surely rank no lower, among the rows that are not cleared, for the taught ranker."""
     rows = fair.thinned(_MOST_ROWS / np.bincount(fair.labels))
     rows = rows.take(~is_cleared(rows))
-    is_known = rows.labels == 1
-    if is_known.all():
-        return 0
-    before, after = (_held_out(ranker, rows) for ranker in (without, taught))
-    falls = _log_places(after, is_known) - _log_places(before, is_known)
-    trials = len(falls) / rows_a_group(rows.groups[is_known])
-    if falls.mean() + falls.std() / np.sqrt(trials) < _TOLERATED_FALL:
-        return 1
-    # Of the rows that one process checks, the positives look the more suspicious.
-    listed = listed.thinned(_MOST_ROWS[1:] / len(listed))
-    both = _joined(rows.take(is_known), listed)
-    auc = HeldOut.of(np.append(before[is_known], _held_out(without, listed)), both).auc()
-    return 0.5 if (auc.lower or 0) > _LEAST_AUC else 0
+    if rows.labels.all():
+        return False
+    falls = _log_places(taught, rows) - _log_places(without, rows)
+    trials = len(falls) / rows_a_group(rows.groups[rows.labels == 1])
+    return bool(falls.mean() + falls.std() / np.sqrt(trials) < _TOLERATED_FALL)
 
 
-def _held_out(ranker: Ranker, rows: Batch) -> np.ndarray:
-    return np.round(rank_sample(ranker, rows).held_out, 11)
-
-
-def _log_places(scores: np.ndarray, is_known: np.ndarray) -> np.ndarray:
+def _log_places(ranker: Ranker, rows: Batch) -> np.ndarray:
     """For each known positive, the log of the share of the other rows that score higher. The log stresses the top."""
-    others = np.sort(scores[~is_known])
-    return np.log(1 - share_below(scores[is_known], others) + _ROWS_AT_THE_TOP / len(others))
+    scores = np.round(rank_sample(ranker, rows).held_out, 11)
+    others = np.sort(scores[rows.labels == 0])
+    return np.log(1 - share_below(scores[rows.labels == 1], others) + _ROWS_AT_THE_TOP / len(others))
