@@ -12,6 +12,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 import pu_spark as pu
 from benchmarks.cleared import night
+from benchmarks.sampled import batch_of
 from pu_spark.estimates.calibration import Calibration
 from pu_spark.estimates.open_rows import OpenRows
 from pu_spark.methods.pu.false_alarms import teaching
@@ -112,11 +113,14 @@ def test_every_cleared_row_joins_a_thinned_sample_once_and_the_weights_still_add
 @pytest.mark.parametrize("sample_rows", [None, 6000])
 def test_reported_recall_is_true_of_the_hidden_positives(sample_rows):
     frame, truth, _ = with_shops_checked(40_000)
-    model = pu.fit(frame, QUICK, **KEYS, sample_rows=sample_rows)
-    assert metric(model, "cleared_rows_learned").value > 0
-    top = model.score(frame).score[frame.s < 1].nlargest((frame.s < 1).sum() // 100).index
-    reported = metric(model, "recall_at_1pct")
-    assert reported.lower < truth[top].sum() / truth[frame.s < 1].sum() < reported.upper
+    table = reviewed(source(frame, negative_label=-1, sample_rows=sample_rows))
+    model, metrics = QUICK.fit(table)
+    reported = {each.metric: each for each in metrics}
+    assert reported["cleared_rows_learned"].value == (frame.s == -1).sum()
+    unlabeled = batch_of(frame[frame.s < 1].assign(s=0), table)
+    hidden = pd.Series(truth, frame.a)[unlabeled.features.numbers[0]].to_numpy()
+    top = np.argsort(-model.score(unlabeled)["score"])[: len(hidden) // 20]
+    assert reported["recall_at_5pct"].lower < hidden[top].sum() / hidden.sum() < reported["recall_at_5pct"].upper
 
 
 @pytest.mark.parametrize("method", [QUICK, "naive"], ids=["pu_bagging", "naive"])
