@@ -9,7 +9,8 @@ from typing import Self, cast
 
 import numpy as np
 import pyarrow as pa
-from pyspark.errors import ArithmeticException, DateTimeException, NumberFormatException
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import DataType
@@ -25,7 +26,7 @@ from pu_spark.engines.interface import Found, Scorer, Selection, Size, Stratum, 
 from pu_spark.engines.spark import columns, udfs
 from pu_spark.engines.spark.caching import kept
 from pu_spark.engines.spark.parcels import SparkParcels
-from pu_spark.engines.spark.versions import to_arrow
+from pu_spark.engines.spark.versions import is_bad_value, to_arrow
 from pu_spark.features.columns import ID_COMMENT
 
 _KEYS_ON_DRIVER = 16_000_000
@@ -118,9 +119,9 @@ class SparkTable(Table):
         bad_ids = F.count_if(_any_null(self._id_texts(roles)))
         try:
             found = strata.agg(F.count("*"), bad_ids, *map(F.sum, sizes), *map(F.max, sizes)).limit(most).collect()
-        except (ArithmeticException, DateTimeException, NumberFormatException) as error:
+        except (PySparkException, Py4JJavaError) as error:
             # A condition that parses can still fail on the rows, and is then the only cast or arithmetic that can.
-            if not self._is_filtered:
+            if not (self._is_filtered and is_bad_value(error)):
                 raise
             raise InputError(f"`where` fails on the input: {first_line(error)}") from None
         figures = np.array([row[4:] for row in found], np.int64).reshape(len(found), 2, len(sizes))

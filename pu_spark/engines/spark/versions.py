@@ -1,10 +1,12 @@
 """All that differs between Spark 3.5 and Spark 4. Spark 3.5 gains no features, so its private calls will not move."""
 
+import re
 from importlib.metadata import version
 from typing import Any
 
 import pyarrow as pa
 import pyspark
+from pyspark.errors import ArithmeticException, DateTimeException, NumberFormatException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import StructType
@@ -34,6 +36,13 @@ def delta_package() -> str:
 def is_connect(spark: SparkSession) -> bool:
     """Whether the session is a client of Spark Connect, which has no JVM and no disk in common with its server."""
     return ".connect." in type(spark).__module__
+
+
+def is_bad_value(error: Exception) -> bool:
+    """Whether a cast or some arithmetic failed on a row. Spark 3.5 says so only in the text of a failed job."""
+    if IS_SPARK_3 and re.search(r"Spark(Arithmetic|DateTime|NumberFormat)Exception", str(error)):
+        return True
+    return isinstance(error, ArithmeticException | DateTimeException | NumberFormatException)
 
 
 def to_arrow(frame: DataFrame) -> pa.Table:
