@@ -23,10 +23,8 @@ class Timeline:
         assert times is not None
         return times > self.newest - self.delay
 
-    def with_labels_to_come(
-        self, probability: np.ndarray, times: np.ndarray | None, unlabeled_prior: float
-    ) -> np.ndarray:
-        """Unlabeled rows' chances of being positive, raised for the young ones.
+    def with_labels_to_come(self, probability: np.ndarray, unlabeled_prior: float) -> np.ndarray:
+        """The chance that a young unlabeled row is positive, from that of a mature one with the same score.
 
         A mature row has had its chance of being confirmed, so that its lack of a label speaks for it. Its odds are
         those of any such row, times the share of positives that stay hidden. Of the young positives, more are hidden.
@@ -36,4 +34,4 @@ class Timeline:
         if hidden <= 0:
             return probability
         raised = probability * self.new_odds * max(prior - self.young_known_share, hidden) / hidden
-        return np.where(self.is_young(times), raised / (raised + 1 - probability), probability)
+        return np.asarray(raised / (raised + 1 - probability))

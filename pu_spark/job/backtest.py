@@ -29,8 +29,8 @@ def backtest(method: Method, sampled: SampledTable) -> tuple[Timeline | None, li
         judged = fair.take(Timeline(cut, 0).is_young(fair.times))
         scores = rank_sample(model.ranker, judged).score
         metrics = forward_metrics(scores, judged)
-        if model.calibration and model.unlabeled_prior:
-            probability = model.calibration.probability(model.percentiles.share_below(scores))
+        if model.unreviewed_calibration and model.unlabeled_prior:
+            probability = model.unreviewed_calibration.probability(model.percentiles.share_below(scores))
             label_frequency = label_frequency_of(model.unlabeled_prior, fair.labeled_share)
             needed = odds_to_match(probability, judged.weights, judged.labeled_share / label_frequency)
             timeline = replace(timeline, new_odds=needed * (1 - label_frequency))

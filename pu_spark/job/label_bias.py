@@ -44,8 +44,9 @@ def correct_label_bias(
         if is_clear(bias):
             unlabeled = OpenRows.of(ranking.score, fair)
             shares_below = model.percentiles.share_below(unlabeled.scores)
-            calibration = unlabeled.calibration(audited.calibration(), shares_below, model.unlabeled_prior)
-            corrected = replace(model, calibration=calibration)
+            unreviewed = audited.calibration()
+            calibration = unlabeled.calibration(unreviewed, shares_below, model.unlabeled_prior)
+            corrected = replace(model, calibration=calibration, unreviewed_calibration=unreviewed)
             hidden = corrected.held_out(ranking, fair)
             corrected = _with_recall_cuts(corrected, night.config.method, hidden, unlabeled.scores)
             outdated = {metric.metric for metric in model.metrics(fair, ranking)}

@@ -72,7 +72,8 @@ def _check_shown(names: list[str], schema: Schema) -> None:
 def check_destination(night: Night, source: Input) -> None:
     """Refuse an output that cannot be written, or that belongs to another job."""
     night.history.outputs.check_writable()
-    check_id_names(night.config.id, night.model.model_type.outputs, RESERVED_NAMES)
+    reserved = RESERVED_NAMES if night.model.task == "pu" else [*RESERVED_NAMES, "right_label"]
+    check_id_names(night.config.id, night.model.model_type.outputs, reserved)
     if not night.options.replace:
         check_same_job(night.history, night.identity, night.method_name, source.name)
 

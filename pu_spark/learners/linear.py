@@ -29,7 +29,7 @@ def _fitted(estimator: Any, data: LearnerData, weights: np.ndarray, seed: int) -
     coefficients = np.zeros((data.matrix.shape[1], weights.shape[1]))
     intercepts = np.full(weights.shape[1], _ABSENT)
     intercepts[present] = 0
-    if len(present) > 1:
+    if len(present) > 1 and data.matrix.shape[1]:
         fitted = scikit.fit(estimator, data.matrix[rows], labels, seed, weights[rows, labels])
         learned = present[-len(fitted.coef_) :]
         coefficients[:, learned], intercepts[learned] = fitted.coef_.T, fitted.intercept_

@@ -111,3 +111,6 @@ def test_with_young_rows_the_prior_is_that_of_the_mature_ones(here):
     assert second.metrics.set_index("metric").value["unlabeled_prior"] == pytest.approx(hidden_share, rel=0.35)
     scores = job.rows("scores", SECOND).query("not is_labeled")
     assert scores.probability[truth[scores.id]].mean() > 10 * scores.probability[~truth[scores.id]].mean() > 0
+    young_positives = scores[(truth & is_young)[scores.id]]
+    assert young_positives.probability.mean() > 0.4  # though the review has left few mature rows with any chance
+    assert young_positives.is_predicted_positive.mean() > 0.4

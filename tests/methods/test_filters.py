@@ -192,3 +192,9 @@ def test_among_many_classes_a_hard_one_is_judged_unless_all_are_hard():
     frame, flipped = noisy_classes(2000, 10, noise=0.55, shift=3)
     assert issues(frame, "label_noise").is_label_issue[flipped].groupby(frame.s).mean().min() > 0.5
     assert issues(noisy_classes(2000, 10, noise=0, shift=0.6)[0], "label_noise").is_label_issue.mean() < 0.15
+
+
+def test_text_with_no_common_word_gives_no_flags():
+    frame = pd.DataFrame({"id": range(200), "y": np.arange(200) % 2, "note": [f"word{row}" for row in range(200)]})
+    model = pu.fit(frame, {"name": "label_noise", "trees": 20}, id="id", label="y", text="note")
+    assert not model.score(frame).is_label_issue.any()

@@ -77,7 +77,8 @@ class PUModel(Model):
     positive_above: float
     negative_below: float
     unlabeled_prior: float | None
-    calibration: Calibration | None
+    calibration: Calibration | None  # of the open rows
+    unreviewed_calibration: Calibration | None = None  # of rows among which no review has yet taken the likeliest
 
     def score(self, batch: Batch) -> dict[str, np.ndarray]:
         ranking = self.ranker.rank(batch)
@@ -223,11 +224,12 @@ class PUMethod(Method):
         positive_above = self._cut(source, ranker, held_out, unlabeled, prior)
         unlikely_share = held_out.share_for_recall(RECALL_ABOVE_RELIABLE_NEGATIVES)
         negative_below = min(positive_above, score_cut(unlabeled.scores, unlikely_share))
-        calibration = None
+        calibration = unreviewed = None
         if prior is not None:
             shares_below = percentiles.share_below(unlabeled.scores)
-            calibration = unlabeled.calibration(Calibration.fit(held_out, prior), shares_below, prior)
-        return PUModel(ranker, percentiles, positive_above, negative_below, prior, calibration)
+            unreviewed = Calibration.fit(held_out, prior)
+            calibration = unlabeled.calibration(unreviewed, shares_below, prior)
+        return PUModel(ranker, percentiles, positive_above, negative_below, prior, calibration, unreviewed)
 
     def _cut(
         self, source: Source, ranker: Ranker, held_out: HeldOut, unlabeled: OpenRows, prior: float | None
