@@ -156,7 +156,8 @@ def _is_mature(rows: Rows, timeline: Timeline | None) -> np.ndarray:
 
 
 def _check_mature_classes(labelled: LabelledTable, class_rows: np.ndarray) -> None:
-    if absent := [name for name, rows in zip(labelled.classes, class_rows, strict=True) if not rows]:
+    only_young = np.flatnonzero((class_rows == 0) & (labelled.class_rows > 0))
+    if absent := [labelled.classes[number] for number in only_young]:
         raise InputError(
             f"In {labelled.table.schema.table}, every row of class {listing(absent)} is younger than `label_delay`, "
             "or later than the run's date, so that class cannot be learned. Shorten the delay, or leave those rows out."
