@@ -94,11 +94,16 @@ class _RowBlock:
             offers |= _entity_steps(self.recipe).step(number, self.recipe, self.nodes, totals, self.columns)
         if self.recipe.linked_id:
             offers |= links.step(number, self.recipe, self.nodes, totals, self.columns)
+        elif self.recipe.past:  # the block waits in a shuffle, so it sheds what has been sent on
+            nothing = np.empty((0, len(self.nodes)))
+            sent = ("entities", "fingerprints", "ranks", "times", "amounts")
+            self.nodes = replace(self.nodes, **dict.fromkeys(sent, nothing))
         return offers
 
     def results(self) -> Iterator[Parcel]:
         is_scored = self.nodes.is_scored
-        columns = {name: self.columns[name][is_scored] for name in column_names(self.recipe)}
+        scored = slice(None) if is_scored.all() else is_scored
+        columns = {name: self.columns[name][scored] for name in column_names(self.recipe)}
         yield self.bucket, Numbers(self.nodes.keys[is_scored], columns)
         counts = Counter(rows=len(self.nodes), positives=int(self.nodes.is_known.sum()))
         for entity in self.recipe.entities:

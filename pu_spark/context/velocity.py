@@ -44,19 +44,27 @@ def step(number: int, recipe: Recipe, nodes: Nodes, totals: Totals, columns: Val
     """Step 0 sends each row to each of its entities. Step 1 adds what comes back to `columns`."""
     offers: Offers = {}
     for at, entity in enumerate(recipe.entities):
-        if number > LAST_STEP:
-            break
-        keys = nodes.entities[at]
-        rows = np.flatnonzero((keys != NO_VALUE) & ~np.isnan(nodes.times))
+        is_sent = f"is sent to {at}"  # kept among the columns, so that step 1 reads nothing more of the nodes
         if number == 0:
+            keys = nodes.entities[at]
+            columns[is_sent] = (keys != NO_VALUE) & ~np.isnan(nodes.times)
+            rows = np.flatnonzero(columns[is_sent])
             work = partial(_entity_columns, recipe=recipe, entity=entity)
             offers["past", at] = Offer(keys[rows], _events(nodes, at, rows), work=work)
-            continue
-        for name in _names(recipe, entity):
-            known = totals.get(("past", at), {}).get(name, np.empty(0, np.float16))
-            columns[name] = np.full(len(nodes), np.nan, known.dtype)
-            columns[name][rows] = known
+        elif number == LAST_STEP:
+            for name in _names(recipe, entity):
+                found = totals.get(("past", at), {}).get(name, np.empty(0, np.float16))
+                columns[name] = _spread_out(found, columns[is_sent])
     return offers
+
+
+def _spread_out(values: np.ndarray, has_value: np.ndarray) -> np.ndarray:
+    """A number for every row: these values where there is one, and NaN elsewhere."""
+    if len(values) == len(has_value):
+        return values
+    spread = np.full(len(has_value), np.nan, values.dtype)
+    spread[has_value] = values
+    return spread
 
 
 def _events(nodes: Nodes, entity: int, rows: np.ndarray) -> Values:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any, Self, TypeVar, cast
 
 import pandas as pd
+import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -21,6 +22,7 @@ FIELDS = "bucket int, packed binary"
 # Spark hashes buckets to partitions. With spare partitions, few buckets have to wait for another.
 _PARTITIONS_A_BUCKET = 3
 _BYTES_TO_PACK = 32_000_000
+_SIZE_BYTES = 8
 
 
 class SparkParcels(Parcels):
@@ -44,7 +46,7 @@ class SparkParcels(Parcels):
 
     def regroup(self, work: Callable[[int, list[Any]], Iterable[Parcel]]) -> Parcels:
         def work_on_bucket(frame: pd.DataFrame) -> pd.DataFrame:
-            return _packed(work(int(frame["bucket"].iloc[0]), [pickle.loads(each) for each in frame["packed"]]))
+            return _packed(work(int(frame["bucket"].iloc[0]), [opened(each) for each in frame["packed"]]))
 
         return SparkParcels(self.by_bucket().groupBy("bucket").applyInPandas(work_on_bucket, FIELDS), self.buckets)
 
@@ -65,7 +67,7 @@ class SparkParcels(Parcels):
 
         def extract_from_each(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
             for frame in frames:
-                yield _packed((0, extract(pickle.loads(each))) for each in frame["packed"])
+                yield _packed((0, extract(opened(each))) for each in frame["packed"])
 
         filled = self.within(buckets).coalesce(buckets)  # an empty partition would start a UDF too
         return _unpacked(filled.mapInPandas(extract_from_each, FIELDS))
@@ -89,10 +91,22 @@ def in_runs(pieces: Iterable[Piece], size_of: Callable[[Piece], int]) -> Iterato
         yield run
 
 
+def _sealed(content: Any) -> bytes:
+    """The pickle's size, and the pickle compressed. That costs less than taking its bytes to the JVM and back."""
+    pickled = pickle.dumps(content, pickle.HIGHEST_PROTOCOL)
+    return len(pickled).to_bytes(_SIZE_BYTES) + pa.Codec("zstd", 1).compress(pickled, asbytes=True)
+
+
+def opened(sealed: bytes | pa.Buffer) -> Any:
+    """A parcel's content."""
+    view = memoryview(sealed)
+    return pickle.loads(pa.Codec("zstd").decompress(view[_SIZE_BYTES:], int.from_bytes(view[:_SIZE_BYTES])))
+
+
 def _packed(parcels: Iterable[Parcel]) -> pd.DataFrame:
-    rows = [(bucket, pickle.dumps(content, pickle.HIGHEST_PROTOCOL)) for bucket, content in parcels]
+    rows = [(bucket, _sealed(content)) for bucket, content in parcels]
     return pd.DataFrame(rows, columns=["bucket", "packed"])
 
 
 def _unpacked(frame: DataFrame) -> list[Any]:
-    return [pickle.loads(each.as_buffer()) for each in to_arrow(frame)["packed"]]
+    return [opened(each.as_buffer()) for each in to_arrow(frame)["packed"]]

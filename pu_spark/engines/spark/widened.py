@@ -4,7 +4,6 @@ A join in the JVM would sort and copy every row. Here a pass over all rows packs
 in Python, and a pass that wants a few rows picks their numbers out of the parcels.
 """
 
-import pickle
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
@@ -25,7 +24,7 @@ from pu_spark.data.rows import Rows
 from pu_spark.data.schema import Field, Schema
 from pu_spark.engines.interface import Found, Scorer, Selection
 from pu_spark.engines.spark import udfs
-from pu_spark.engines.spark.parcels import FIELDS, SparkParcels, in_runs
+from pu_spark.engines.spark.parcels import FIELDS, SparkParcels, in_runs, opened
 from pu_spark.engines.spark.table import SparkTable
 
 Batches = Iterator[tuple[Rows, list[pa.Array]]]  # rows with their id columns
@@ -142,7 +141,7 @@ def _bucket_worker(
     pickled = cloudpickle.dumps(work)
 
     def batches(contents: list[tuple[bool, pa.BinaryScalar]]) -> Batches:
-        (numbers,) = [pickle.loads(each.as_buffer()) for is_rows, each in contents if not is_rows]
+        (numbers,) = [opened(each.as_buffer()) for is_rows, each in contents if not is_rows]
         table = pa.concat_tables(
             pa.ipc.open_stream(each.as_buffer()).read_all() for is_rows, each in contents if is_rows
         )
