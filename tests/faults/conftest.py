@@ -26,7 +26,8 @@ KEYS = {"id": "id", "label": "s", "method": {"trees": 20}}
 
 
 class Job:
-    def __init__(self, table, folder, engine):
+    def __init__(self, table, folder, engine, undisturbed=None):
+        self.undisturbed = undisturbed  # the scores of a run that follows the verdicts, and meets no fault
         self.table, self.out, self.config = table, folder / "out", folder / "job.yaml"
         self.keys = KEYS | {"input": str(table), "output": str(self.out), "engine": engine}
         self.config.write_text(yaml.safe_dump(self.keys | {"spark": QUICK_JVM}))
@@ -63,9 +64,10 @@ class Job:
         assert "auc" in set(metrics.metric)
         assert run.model_run_id in set(read(self.out / "models").run_id)
 
-    def assert_same_scores(self):
+    def assert_same_scores(self, has_verdicts=True):
+        expected = self.undisturbed if has_verdicts else pu.fit(FRAME, **KEYS).score(FRAME).score.tolist()
         scores = self.latest("scores").sort_values("id")
-        assert scores.score.tolist() == pytest.approx(pu.fit(FRAME, **KEYS).score(FRAME).score.tolist(), abs=1e-9)
+        assert scores.score.tolist() == pytest.approx(expected, abs=1e-9)
 
     def assert_recovers(self, date=NIGHT):
         self.assert_whole(date)
@@ -85,10 +87,12 @@ def good_night(tmp_path_factory):
     job = Job(folder / "in.parquet", folder, "local")
     FRAME.to_parquet(job.table)
     job.run()
-    # Negative verdicts change no score, so every later run must give the same ones.
     audit = job.latest("review_queue").query("kind == 'audit'")[:30]
     pd.DataFrame({"id": audit.id, "verdict": "negative"}).to_csv(folder / "verdicts.csv", index=False)
     assert exit_code("verdicts", job.config, folder / "verdicts.csv") == 0
+    copy = Job(job.table, shutil.copytree(folder, tmp_path_factory.mktemp("rerun") / "job"), "local")
+    copy.run()
+    job.undisturbed = copy.latest("scores").sort_values("id").score.tolist()
     return job
 
 
@@ -96,4 +100,4 @@ def good_night(tmp_path_factory):
 def job(good_night, engine, tmp_path):
     FRAME.to_parquet(good_night.table)
     shutil.copytree(good_night.out, tmp_path / "out")
-    return Job(good_night.table, tmp_path, engine)
+    return Job(good_night.table, tmp_path, engine, good_night.undisturbed)

@@ -88,7 +88,7 @@ def test_two_runs_at_once(job, other, is_first, in_processes):
             list(pool.map(job.run, [NIGHT, other]))
     assert job.statuses() == ["succeeded"] * (3 - is_first)
     job.assert_whole(other)
-    job.assert_same_scores() if is_first else job.assert_recovers(other)
+    job.assert_same_scores(has_verdicts=False) if is_first else job.assert_recovers(other)
 
 
 @on_spark

@@ -31,7 +31,15 @@ def test_there_is_a_sample_of_todays_formats():
 def test_stored_tables_open_whole(sample):
     outputs = Outputs(DirectStore(str(sample / "tables")))
     rows = {table: len(query(outputs, f"FROM {table}").read_all()) for table in TABLES}
-    expected = {"scores": 1800, "label_issues": 600, "review_queue": 150, "audits": 150, "verdicts": 50, "runs": 4}
+    listed = 150 if sample == SAMPLES[0] else 200  # in format 1, a filter's night had no queue
+    expected = {
+        "scores": 1800,
+        "label_issues": 600,
+        "review_queue": listed,
+        "audits": listed,
+        "verdicts": 50,
+        "runs": 4,
+    }
     assert rows.items() > expected.items()
     assert min(rows.values()) > 0
 

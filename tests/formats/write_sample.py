@@ -26,7 +26,7 @@ JOB = KEYS | {"input": "accounts.parquet", "output": "./tables", "review": {"top
 def write_tables(accounts, truth):
     """Two nights of the default method, the first with its audit answered, after a night each of DPS and 1-DNF."""
     pu.run(JOB | {"label": "segment", "method": {"name": "dps", "trees": 10}}, "2026-12-30")
-    pu.run(JOB | {"method": "one_dnf"}, "2026-12-31", replace=True)
+    pu.run(JOB | {"method": "one_dnf", "seed": 1}, "2026-12-31", replace=True)  # so that its audit is its own
     pu.run(JOB | {"method": {"trees": 50}}, "2027-01-01", force=True)
     queue = read("tables/review_queue").query("run_id == run_id.max()")
     verdicts = np.where(truth[queue.account_id], "positive", "negative")

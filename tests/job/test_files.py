@@ -194,7 +194,7 @@ def test_a_folder_or_a_pattern_of_text(job, ending):
 def test_an_id_that_changes_type_keeps_its_history(job, types):
     job.run(FRAME.astype({"id": types[0]}), review={"top": 20, "audit": 0})
     first = job.rows("review_queue").sort_values("rank").id
-    job.answer(first[:5], "negative")
+    job.answer(first[:5], "unsure")  # which keeps a row out of the top, and changes no score
     job.run(FRAME.astype({"id": types[1]}), SECOND, review={"top": 15, "audit": 0})
     second = job.rows("review_queue", SECOND).sort_values("rank")
     assert second.id.tolist() == first[5:].tolist()
