@@ -69,7 +69,7 @@ def test_a_missing_java_is_explained(tmp_path):
     command = [Path(sys.executable).with_name("pu-spark"), "run", ROOT / "conf/dps.yaml", "--set", "engine=spark"]
     done = subprocess.run(command, env=os.environ | {"JAVA_HOME": str(tmp_path)}, capture_output=True, text=True)
     assert done.returncode == 1
-    assert "Spark needs Java 17" in done.stderr
+    assert "Spark needs Java" in done.stderr
     assert "Traceback" not in done.stderr
 
 

@@ -20,7 +20,7 @@ def names():
 def test_the_page_leads_from_a_frame_to_explained_suspects(names):
     truth, suspects = names["accounts"].truly_fraud, names["suspects"]
     assert truth[suspects.index].mean() > 0.6
-    assert all(any(column in why for column in names["X"]) for why in suspects.why)
+    assert all(any(column in why for column in names["df"]) for why in suspects.why)
     assert len(names["new_scores"]) == 100
     is_unlabeled = ~names["y"]
     assert roc_auc_score(truth[is_unlabeled], names["held_out"][is_unlabeled]) > 0.8
