@@ -1,7 +1,7 @@
 """Time and peak memory, as ratios to a peer that runs beside pu_spark. Run nothing else meanwhile.
 
 python -m benchmarks.speed quick      a few minutes, for everyday use
-python -m benchmarks.speed targets    the headline comparisons; or name some, such as `targets nightly small`
+python -m benchmarks.speed targets    the headline comparisons; or name some, such as `targets nightly-plain`
 python -m benchmarks.speed methods    every method, interface, size and shape; that takes days, so narrow it
 python -m benchmarks.speed verbs      every verb of the command line
 """
@@ -26,7 +26,7 @@ from pu_spark.methods import METHODS
 def rows_for(asked: argparse.Namespace) -> Iterator[Row]:
     if asked.part in ("quick", "targets"):
         for name in asked.names or (["small", "pulearn", "scoring"] if asked.part == "quick" else TARGETS):
-            yield from TARGETS[name](asked.folder, 0.2 if asked.part == "quick" else 1)
+            yield from TARGETS[name](asked.folder, 0.2 if asked.part == "quick" else asked.scale)
     elif asked.part == "verbs":
         for rows in asked.rows:
             yield from verb_cells(table_of(asked.folder, "plain", rows))
@@ -47,6 +47,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("part", choices=["quick", "targets", "methods", "verbs"])
     parser.add_argument("names", nargs="*", help=f"methods, or targets: {', '.join(TARGETS)}")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the rows of each target")
     parser.add_argument("--rows", type=int, nargs="+", default=[1000, 200_000, 10_000_000])
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=SHAPES)
     parser.add_argument("--interfaces", nargs="+", choices=INTERFACES, default=INTERFACES)
@@ -55,7 +56,7 @@ def main() -> None:
     pu.fit(synthetic_accounts(2000).drop(columns="truly_fraud"), id="account_id", label="confirmed_fraud")  # compiles
     for row in rows_for(parser.parse_args()):
         results.append(row)
-        print(*(f"{value:.2f}" if isinstance(value, float) else value for value in row.values()), flush=True)
+        print(*(f"{value:.3f}" if isinstance(value, float) else value for value in row.values()), flush=True)
     show(pd.DataFrame(results).set_index("work"), "pu_spark beside its peers")
 
 

@@ -1,9 +1,9 @@
 """What a careful engineer would write without pu_spark. Each peer checks nothing, and keeps no model or metrics.
 
-Bags, leaves and samples are the size of pu_spark's, whose bags leave out a fifth of P. Every core is used.
+Samples are the size of pu_spark's. Bags are textbook ones: four fifths of P and as many rows of U. Every core is used.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -79,16 +79,62 @@ def with_cleanlab(features: Any, labels: np.ndarray, trees: int) -> np.ndarray:
     return find_label_issues(labels, _out_of_bag_or_predicted(peer, features, labels, rows), n_jobs=1)
 
 
-def in_pandas_udf(frame: Any, label: str, trees: int) -> Any:
-    """Trees are fitted on the driver, and broadcast."""
+def _feature_columns(frame: Any) -> list[Any]:
+    types = {name: type_ for name, type_ in frame.dtypes if name not in NOT_FEATURES}
+    return [frame[name] if type_ == "string" else frame[name].cast("float") for name, type_ in types.items()]
+
+
+def _sample_of(frame: Any, label: str) -> tuple[Any, np.ndarray]:
+    """The features and labels of a random sample, and of every known positive."""
     from pyspark.sql import functions as F
 
-    types = {name: type_ for name, type_ in frame.dtypes if name not in NOT_FEATURES}
-    columns = [F.col(name) if type_ == "string" else F.col(name).cast("float") for name, type_ in types.items()]
+    columns = _feature_columns(frame)
     keep = F.rand(0) < SAMPLE_ROWS * min(1, 100 / len(columns)) / frame.count()
     sample = frame.where(keep | (F.col("known") == 1) if label == "known" else keep).select(label, *columns)
     sample = sample.toArrow().to_pandas()
-    labels, features = sample[label].to_numpy(), features_of(sample)
+    return features_of(sample), sample[label].to_numpy()
+
+
+def _scored(frame: Any, label: str, score_rows: Callable[[Any, np.ndarray], np.ndarray]) -> Any:
+    from pyspark.sql import functions as F
+
+    @F.pandas_udf("double")
+    def score(batches: Iterator[tuple[pd.Series, ...]]) -> Iterator[pd.Series]:
+        for given, *batch in batches:
+            yield pd.Series(score_rows(matrix_of(batch), given.to_numpy()))
+
+    scores = score(F.col(label), *_feature_columns(frame))
+    return frame.select("id", (F.col(label) == 1).alias("is_labeled"), scores.alias("score"))
+
+
+def fit_lightgbm(features: Any, known: np.ndarray) -> Any:
+    """P against U. The settings keep leaves from closing in on a few hidden or known positives."""
+    import lightgbm
+
+    settings = {
+        "objective": "binary",
+        "num_leaves": 63,
+        "learning_rate": 0.05,
+        "min_data_in_leaf": 50,
+        "lambda_l2": 10,
+        "feature_fraction": 0.8,
+        "bagging_fraction": 0.8,
+        "bagging_freq": 1,
+        "seed": 0,
+        "verbose": -1,
+    }
+    return lightgbm.train(settings, lightgbm.Dataset(features, known), 300)
+
+
+def lightgbm_in_pandas_udf(frame: Any) -> Any:
+    """It is fitted on the driver, and broadcast. Each task predicts on one thread, as the tasks fill the cores."""
+    model = frame.sparkSession.sparkContext.broadcast(fit_lightgbm(*_sample_of(frame, "known")))
+    return _scored(frame, "known", lambda rows, _: model.value.predict(rows, raw_score=True, num_threads=1))
+
+
+def trees_in_pandas_udf(frame: Any, label: str, trees: int) -> Any:
+    """They are fitted on the driver, and broadcast."""
+    features, labels = _sample_of(frame, label)
     if label == "known":
         sides = [np.flatnonzero(labels == side) for side in (0, 1)]
         size = bag_size(len(sides[1]))
@@ -107,14 +153,11 @@ def in_pandas_udf(frame: Any, label: str, trees: int) -> Any:
         [(tree.tree_, each) for tree, each in zip(fitted, shares, strict=True)]
     )
 
-    @F.pandas_udf("double")
-    def score(batches: Iterator[tuple[pd.Series, ...]]) -> Iterator[pd.Series]:
-        for given, *batch in batches:
-            rows, given = matrix_of(batch), given.to_numpy()
-            votes = (leaves[tree.apply(rows)] for tree, leaves in model.value)
-            yield pd.Series(sum(votes if label == "known" else (each == given for each in votes)) / trees)
+    def mean_vote(rows: Any, given: np.ndarray) -> np.ndarray:
+        votes = (leaves[tree.apply(rows)] for tree, leaves in model.value)
+        return sum(votes if label == "known" else (each == given for each in votes)) / trees
 
-    return frame.select("id", (F.col(label) == 1).alias("is_labeled"), score(F.col(label), *columns).alias("score"))
+    return _scored(frame, label, mean_vote)
 
 
 def with_mllib(frame: Any, trees: int) -> Any:

@@ -15,6 +15,28 @@ ENTITIES = ["card", "device", "address"]  # of the shape `entities`
 _FILE_CELLS = 15_000_000
 
 
+def _clusters(rows: int, prior: float, part: int) -> tuple[pd.DataFrame, np.ndarray]:
+    """The recipe of scikit-learn's `make_classification`, with the same clusters for every part of a table.
+
+    Each class has four Gaussian clusters, at corners of a cube in ten columns, each with a covariance of its own.
+    Two more columns are mixes of those ten, and eighteen are noise.
+    """
+    fixed = np.random.default_rng(3)
+    corners = fixed.choice(2**10, 8, replace=False)
+    centres = 2.0 * (corners[:, None] >> np.arange(10) & 1) - 1
+    spreads = fixed.uniform(-1, 1, (8, 10, 10))
+    mixes = fixed.uniform(-1, 1, (10, 2))
+
+    random = np.random.default_rng([4, part])
+    truth = random.random(rows) < prior
+    clusters = 4 * truth + random.integers(4, size=rows)
+    values = random.normal(size=(rows, 30))
+    for cluster, (centre, spread) in enumerate(zip(centres, spreads, strict=True)):
+        values[clusters == cluster, :10] = values[clusters == cluster, :10] @ spread + centre
+    values[:, 10:12] = values[:, :10] @ mixes
+    return pd.DataFrame(values).add_prefix("x"), truth
+
+
 def _strings(features: pd.DataFrame, random: np.random.Generator) -> pd.DataFrame:
     """All but three columns, with from 3 to 30,000 values each."""
     for name, levels in zip(features.columns[3:], np.geomspace(3, 30_000, 27), strict=True):
@@ -47,7 +69,8 @@ def _entities(features: pd.DataFrame, truth: np.ndarray, random: np.random.Gener
 
 
 _CHANGES: dict[str, Callable[..., pd.DataFrame]] = {"strings": _strings, "text": _text, "nulls": _nulls}
-SHAPES = ("plain", "wide", *_CHANGES, "positives", "classes", "files")
+GENERATORS = ("plain", "clusters")  # every other shape is a change to `plain`
+SHAPES = (*GENERATORS, "wide", *_CHANGES, "positives", "classes", "files")
 
 
 def table_of(folder: Path, shape: str, rows: int) -> Path:
@@ -61,7 +84,10 @@ def table_of(folder: Path, shape: str, rows: int) -> Path:
     true_ids, part_rows = [], _FILE_CELLS // columns
     for part, start in enumerate(range(0, rows, part_rows)):
         size, random = min(part_rows, rows - start), np.random.default_rng([2, part])
-        features, truth = synthetic(size, max(0.005, 2 * positives / rows), part, columns)
+        if shape == "clusters":
+            features, truth = _clusters(size, max(0.008, 2 * positives / rows), part)
+        else:
+            features, truth = synthetic(size, max(0.005, 2 * positives / rows), part, columns)
         known = hide(truth, positives * size / rows / truth.sum(), random)
         kind = (
             features.to_numpy()[:, :26].argmax(axis=1) if classes > 2 else features.x0 + features.x1 * features.x2 > 0

@@ -1,8 +1,9 @@
-"""The headline comparisons. Each gives rows of seconds for pu_spark and for what it is measured against."""
+"""The headline comparisons. Each gives rows of seconds for pu_spark, with default settings, and for its peer."""
 
 import json
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,11 @@ from deltalake import DeltaTable
 
 from benchmarks.measure import Cost, whole_process
 from benchmarks.speed.matrix import Row, config_for, row
-from benchmarks.speed.shapes import ENTITIES, keys_for, table_of
-from benchmarks.speed.work import SAME_TREES, command, precisions
+from benchmarks.speed.shapes import ENTITIES, GENERATORS, keys_for, table_of
+from benchmarks.speed.work import command, precision
 from pu_spark.methods import DEFAULT_METHOD, METHODS
 
+HAND_WRITTEN_TREES = 500
 TOP_SCORES = "SELECT id, score FROM latest_scores WHERE NOT is_labeled ORDER BY score DESC LIMIT 100"
 
 
@@ -34,11 +36,11 @@ def _scores(output: Path) -> pd.DataFrame:
     return pd.read_parquet(files, partitioning=None, columns=["id", "is_labeled", "score"])
 
 
-def _job(table: Path, folder: Path, *options: str, method: Any = SAME_TREES) -> tuple[Cost, Path]:
-    config = config_for(table, method, folder)
+def _job(table: Path, folder: Path, *options: str, engine: str = "spark") -> tuple[Cost, Path]:
+    config = config_for(table, DEFAULT_METHOD, folder, engine)
     cost = whole_process("pu-spark", "run", config, *options)
     runs = pd.read_parquet(DeltaTable(folder / "out/runs").file_uris()[0])
-    print(f"Stages on {table.name}: {dict(runs.stage_seconds[0])}", flush=True)
+    print(f"Stages on {table.name}, {engine}: {dict(runs.stage_seconds[0])}", flush=True)
     return cost, config
 
 
@@ -49,23 +51,34 @@ def _cached(table: Path) -> Path:
     return table
 
 
-def nightly(tables: Path, scale: float) -> Iterator[Row]:
-    table = table_of(tables, "plain", int(10_000_000 * scale))
+def nightly(shape: str, tables: Path, scale: float) -> Iterator[Row]:
+    """The job on each engine beside two hand-written Spark jobs, all as whole processes."""
+    table = table_of(tables, shape, int(10_000_000 * scale))
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        ours, config = _job(_cached(table), folder)
-        by_hand = command("spark_peer", table=_cached(table), label="known", output=folder / "peer", trees=500)
-        peer = whole_process(*by_hand)
-        found = precisions(table, _scores(folder / "out"), _scores(folder / "peer"))
-        yield row("nightly job / by hand", ours, peer, **found)
-        bare = command("bare_query", output=folder / "out", statement=TOP_SCORES)
-        yield row("query / bare DuckDB", *_quickest(["pu-spark", "query", config, TOP_SCORES], bare))
+        ours, peers = {}, {}
+        for engine in ("local", "spark"):
+            (folder / engine).mkdir()
+            cost, config = _job(_cached(table), folder / engine, engine=engine)
+            ours[engine] = cost, precision(table, _scores(folder / engine / "out"))
+        by_hand = {
+            "trees": partial(command, "spark_peer", label="known", trees=HAND_WRITTEN_TREES),
+            "LightGBM": partial(command, "lightgbm_peer"),
+        }
+        for peer, job in by_hand.items():
+            cost = whole_process(*job(table=_cached(table), output=folder / peer))
+            peers[peer] = cost, precision(table, _scores(folder / peer))
+        for engine, (cost, own) in ours.items():
+            for peer, (peer_cost, theirs) in peers.items():
+                yield row(f"{shape}: {engine} job / {peer}", cost, peer_cost) | {"AP": own, "peer's AP": theirs}
+        bare = command("bare_query", output=folder / "spark/out", statement=TOP_SCORES)
+        yield row(f"{shape}: query / bare DuckDB", *_quickest(["pu-spark", "query", config, TOP_SCORES], bare))
 
 
 def scoring(tables: Path, scale: float) -> Iterator[Row]:
     table = table_of(tables, "plain", int(10_000_000 * scale))
     found = _figures(
-        "scoring_passes", table=table, methods={"ours": SAME_TREES}, keys={"pu": keys_for(table, "pu")}, repeats=2
+        "scoring_passes", table=table, methods={"ours": DEFAULT_METHOD}, keys={"pu": keys_for(table, "pu")}, repeats=2
     )
     yield row("scoring pass / UDF that does nothing", found["ours"], found["nothing"])
 
@@ -85,13 +98,13 @@ def mllib(tables: Path, scale: float) -> Iterator[Row]:
 
 def pulearn(tables: Path, scale: float) -> Iterator[Row]:
     table = table_of(tables, "plain", int(500_000 * scale))
-    found = _figures("warm_pandas", table=table, method=SAME_TREES | {"trees": 100}, keys=keys_for(table, "pu"))
+    found = _figures("warm_pandas", table=table, method=DEFAULT_METHOD, keys=keys_for(table, "pu"))
     yield row("pu_bagging on pandas / pulearn", **found)
 
 
 def cleanlab(tables: Path, scale: float) -> Iterator[Row]:
-    table, method = table_of(tables, "plain", int(200_000 * scale)), {"name": "label_noise", "trees": 500}
-    found = _figures("warm_pandas", table=table, method=method, keys=keys_for(table, "noise"))
+    table = table_of(tables, "plain", int(200_000 * scale))
+    found = _figures("warm_pandas", table=table, method="label_noise", keys=keys_for(table, "noise"))
     yield row("label_noise on pandas / forest and cleanlab", **found)
 
 
@@ -116,14 +129,18 @@ def engines(tables: Path, scale: float) -> Iterator[Row]:
 
 
 def growth(tables: Path, scale: float) -> Iterator[Row]:
-    """The larger table takes 25 GB of disk."""
-    costs = []
+    """The larger table takes 25 GB of disk. Each has 5,000 known positives, and the same share of positives in all."""
+    costs, found = [], []
     for rows in (100_000_000, 10_000_000):
+        table = table_of(tables, "plain", int(rows * scale))
         with tempfile.TemporaryDirectory() as name:
-            costs.append(_job(table_of(tables, "plain", int(rows * scale)), Path(name))[0])
+            costs.append(_job(table, Path(name))[0])
+            found.append(precision(table, _scores(Path(name, "out"))))
     yield row("ten times the rows / nightly job", *costs) | {
         "driver MB": costs[0].own_mb,
         "peer's driver MB": costs[1].own_mb,
+        "AP": found[0],
+        "peer's AP": found[1],
     }
 
 
@@ -141,7 +158,7 @@ def _jobs_with_entities(table: Path, *changes: str) -> list[Cost]:
     for own in ([f"entities={ENTITIES}", *changes], [f"exclude={[*ENTITIES, 'time', 'kind']}"]):
         with tempfile.TemporaryDirectory() as name:
             options = [f"--set={change}" for change in own]
-            costs.append(_job(_cached(table), Path(name), *options, method=DEFAULT_METHOD)[0])
+            costs.append(_job(_cached(table), Path(name), *options)[0])
     return costs
 
 
@@ -157,7 +174,7 @@ def time(tables: Path, scale: float) -> Iterator[Row]:
     yield row("job with time and three entities / without them", *costs)
 
 
-TARGETS = {
+TARGETS = {f"nightly-{shape}": partial(nightly, shape) for shape in GENERATORS} | {
     each.__name__: each
-    for each in (small, engines, pulearn, cleanlab, scoring, nightly, entities, time, mllib, methods, workers, growth)
+    for each in (small, engines, pulearn, cleanlab, scoring, entities, time, mllib, methods, workers, growth)
 }

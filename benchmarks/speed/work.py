@@ -11,8 +11,6 @@ from typing import Any
 
 from benchmarks.measure import timed
 
-# The trees that the peers grow: bags the size of P, the square root of the features, leaves of 5.
-SAME_TREES = {"trees": 500, "unlabeled_per_positive": 1, "min_leaf": 5, "extra_trees": 0, "boosted": 0}
 PEER_TREES = {"known": 300, "kind": 500}  # as many as pu_spark's defaults
 
 
@@ -27,16 +25,19 @@ def _evaluate(frame: Any) -> None:
     frame.write.format("noop").mode("overwrite").save()
 
 
-def precisions(table: str | Path, ours: Any, peers: Any) -> dict[str, float]:
-    """Average precision on the hidden positives, from two frames of `id`, `is_labeled` and `score`."""
+def precision(table: str | Path, scores: Any) -> float:
+    """Average precision on the hidden positives, from a frame of `id`, `is_labeled` and `score`."""
     import numpy as np
     from sklearn.metrics import average_precision_score
 
     from benchmarks.speed.shapes import truth_file
 
-    truth, sides = np.load(truth_file(Path(table))), {"AP": ours, "peer's AP": peers}
-    unlabeled = {name: frame[~frame.is_labeled] for name, frame in sides.items()}
-    return {name: average_precision_score(rows.id.isin(truth), rows.score) for name, rows in unlabeled.items()}
+    unlabeled = scores[~scores.is_labeled]
+    return average_precision_score(unlabeled.id.isin(np.load(truth_file(Path(table)))), unlabeled.score)
+
+
+def precisions(table: str | Path, ours: Any, peers: Any) -> dict[str, float]:
+    return {"AP": precision(table, ours), "peer's AP": precision(table, peers)}
 
 
 def imports() -> None:
@@ -71,11 +72,18 @@ def spark_api(table: str, method: Any, keys: dict) -> None:
 
 
 def spark_peer(table: str, label: str, output: str | None = None, trees: int | None = None) -> None:
-    from benchmarks.speed.peers import in_pandas_udf
+    from benchmarks.speed.peers import trees_in_pandas_udf
 
     with _session() as spark:
-        scores = in_pandas_udf(spark.read.parquet(table), label, trees or PEER_TREES[label])
+        scores = trees_in_pandas_udf(spark.read.parquet(table), label, trees or PEER_TREES[label])
         scores.write.format("delta").save(f"{output}/scores") if output else _evaluate(scores)
+
+
+def lightgbm_peer(table: str, output: str) -> None:
+    from benchmarks.speed.peers import lightgbm_in_pandas_udf
+
+    with _session() as spark:
+        lightgbm_in_pandas_udf(spark.read.parquet(table)).write.format("delta").save(f"{output}/scores")
 
 
 def one_delta_write(table: str, output: str) -> None:
@@ -97,7 +105,7 @@ def bare_query(output: str, statement: str) -> None:
     connection.sql(statement).fetchall()
 
 
-def warm_pandas(table: str, method: dict, keys: dict) -> dict[str, float]:
+def warm_pandas(table: str, method: str, keys: dict) -> dict[str, float]:
     """The peer is handed its matrix ready made. Each side's first call is not counted."""
     import numpy as np
     import pandas as pd
@@ -109,7 +117,7 @@ def warm_pandas(table: str, method: dict, keys: dict) -> dict[str, float]:
     features, peer = peers.features_of(frame), peers.with_pulearn if label == "known" else peers.with_cleanlab
     peer(features[:5000], frame[label].to_numpy()[:5000], 30)
     ours = [timed(lambda: pu.fit(frame, method, **keys).score(frame)) for _ in range(4)]
-    theirs, scores = timed(peer, features, frame[label].to_numpy(), method["trees"])
+    theirs, scores = timed(peer, features, frame[label].to_numpy(), PEER_TREES[label])
     found = {"ours": float(np.median([seconds for seconds, _ in ours[1:]])), "peer": theirs}
     return found | (precisions(table, ours[0][1], ours[0][1].assign(score=scores)) if label == "known" else {})
 
@@ -121,9 +129,9 @@ def beside_mllib(table: str, keys: dict) -> dict[str, float]:
     with _session(**{"spark.driver.memory": "8g"}) as spark:
         frame = spark.read.parquet(table)
         for _ in range(2):
-            ours, scores = timed(lambda: pu.fit(frame, SAME_TREES, **keys).score(frame).toArrow())
+            ours, scores = timed(lambda: pu.fit(frame, **keys).score(frame).toArrow())
         _evaluate(with_mllib(frame.limit(20_000), 5))
-        peer, peer_scores = timed(lambda: with_mllib(frame, SAME_TREES["trees"]).toArrow())
+        peer, peer_scores = timed(lambda: with_mllib(frame, PEER_TREES["known"]).toArrow())
         return {"ours": ours, "peer": peer} | precisions(table, scores.to_pandas(), peer_scores.to_pandas())
 
 
