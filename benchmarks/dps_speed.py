@@ -24,7 +24,7 @@ from pu_spark.methods.noise.votes import Votes
 def guarded(rule: str, shares: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """The product's own `dps` or `rf_vote`, on the peer's votes."""
     ones = np.ones(len(labels))
-    votes = Votes(Batch(None, labels, labels, labels, ones), shares, ones)
+    votes = Votes(Batch(None, labels, labels, labels, ones, None, None), shares, ones)
     window = EntropyWindow.fit(votes.confidence, ones, 20, 0.2, 0)
     print(f"The peer's window: {window.window}")
     return (window.flags(votes) if rule == "dps" else votes.confidence < 0.5) & Guard.fit(votes).allows(votes)

@@ -56,6 +56,11 @@ class Features:
         )
 
 
+def sample_weights(labels: np.ndarray, class_rows: np.ndarray) -> np.ndarray:
+    """How many rows each sampled row stands for, in a table that has `class_rows` of each class."""
+    return class_rows[labels] / np.bincount(labels)[labels]
+
+
 @dataclass(frozen=True)
 class Batch:
     features: Features
@@ -63,10 +68,10 @@ class Batch:
     groups: np.ndarray  # uint64; rows that share one are held out together
     labels: np.ndarray  # int32 class numbers
     weights: np.ndarray  # how many rows of the table each row stands for
-    is_cleared: np.ndarray | None = None  # checked and found negative; such a row's label is still 0
+    is_cleared: np.ndarray  # checked and found negative; such a row's label is still 0
+    has_verdict: np.ndarray  # confirmed or cleared by a verdict on the queue
     times: np.ndarray | None = None  # with `time`: seconds since 1970; NaN where missing
     amounts: np.ndarray | None = None  # with `value`: as the table has it; NaN where missing
-    has_verdict: np.ndarray | None = None  # confirmed or cleared by a verdict on the queue
     thinnings: int = 0  # how often `thinned` has drawn from these rows
 
     def __len__(self) -> int:
@@ -96,6 +101,5 @@ class Batch:
         """
         draw = uniform(self.keys, "thin", self.thinnings) if self.thinnings else uniform(self.keys, "thin")
         kept = self.take(draw < rates[self.labels])
-        totals = np.bincount(self.labels, self.weights)
-        kept_rows = np.bincount(kept.labels)
-        return replace(kept, weights=totals[kept.labels] / kept_rows[kept.labels], thinnings=self.thinnings + 1)
+        weights = sample_weights(kept.labels, np.bincount(self.labels, self.weights))
+        return replace(kept, weights=weights, thinnings=self.thinnings + 1)

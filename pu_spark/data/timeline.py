@@ -18,13 +18,18 @@ class Timeline:
     # A new row lacks what mature ones have, such as confirmed cases around it. This factor on its odds makes up for it.
     new_odds: float = 1.0
 
+    @property
+    def mature_until(self) -> float:
+        """The last time at which a row is old enough to have its label."""
+        return self.newest - self.delay
+
     def is_young(self, times: np.ndarray | None) -> np.ndarray:
         """True for a row whose label may be yet to come. A row with no time counts as old."""
         assert times is not None
-        return times > self.newest - self.delay
+        return times > self.mature_until
 
-    def with_labels_to_come(self, probability: np.ndarray, unlabeled_prior: float) -> np.ndarray:
-        """The chance that a young unlabeled row is positive, from that of a mature one with the same score.
+    def young_odds(self, unlabeled_prior: float) -> float:
+        """The odds that a young unlabeled row is positive, as a multiple of a mature one's with the same score.
 
         A mature row has had its chance of being confirmed, so that its lack of a label speaks for it. Its odds are
         those of any such row, times the share of positives that stay hidden. Of the young positives, more are hidden.
@@ -32,6 +37,5 @@ class Timeline:
         prior = prior_of(unlabeled_prior, self.known_share)
         hidden = prior - self.known_share
         if hidden <= 0:
-            return probability
-        raised = probability * self.new_odds * max(prior - self.young_known_share, hidden) / hidden
-        return np.asarray(raised / (raised + 1 - probability))
+            return 1.0
+        return self.new_odds * max(prior - self.young_known_share, hidden) / hidden

@@ -13,14 +13,6 @@ from pu_spark.core.batch import Batch
 from pu_spark.estimates.calibration import Calibration
 
 
-def is_cleared(batch: Batch) -> np.ndarray:
-    return np.zeros(len(batch), bool) if batch.is_cleared is None else batch.is_cleared
-
-
-def with_verdict(batch: Batch) -> np.ndarray:
-    return np.zeros(len(batch), bool) if batch.has_verdict is None else batch.has_verdict
-
-
 @dataclass(frozen=True)
 class OpenRows:
     """For each scored row of a fair sample's U: its score, and what a check has said of it."""
@@ -32,7 +24,7 @@ class OpenRows:
     @classmethod
     def of(cls, scores: np.ndarray, fair: Batch) -> Self:
         unlabeled = (fair.labels == 0) & ~np.isnan(scores)
-        cleared, reviewed = is_cleared(fair)[unlabeled], with_verdict(fair)[unlabeled]
+        cleared, reviewed = fair.is_cleared[unlabeled], fair.has_verdict[unlabeled]
         is_open = ~cleared & ~reviewed
         if not is_open.any():  # nothing is left to say anything of
             return cls(scores[unlabeled], ~is_open, is_open)

@@ -10,7 +10,6 @@ from pu_spark.core.batch import Batch
 from pu_spark.core.contracts import Source
 from pu_spark.core.errors import InputError
 from pu_spark.core.settings import Settings
-from pu_spark.estimates.open_rows import is_cleared
 from pu_spark.estimates.ranking import HeldOut, wilson_bounds
 
 _KNOTS = 500
@@ -105,7 +104,7 @@ def counted_cut(source: Source, scores_of: Callable[[Batch], np.ndarray], sample
     edges = np.interp(np.arange((len(knots) - 1) * _BINS_A_KNOT) / _BINS_A_KNOT, np.arange(len(knots)), knots) + 1e-10
 
     def cells_of(batch: Batch) -> np.ndarray:
-        scores = scores_of(batch)[(batch.labels == 0) & ~is_cleared(batch)]
+        scores = scores_of(batch)[(batch.labels == 0) & ~batch.is_cleared]
         return np.searchsorted(edges, scores[~np.isnan(scores)])
 
     above = np.cumsum(source.total(cells_of, len(edges) + 1)[:0:-1])[::-1]

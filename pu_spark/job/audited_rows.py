@@ -8,7 +8,6 @@ import pyarrow as pa
 
 from pu_spark.core.batch import Batch
 from pu_spark.data.ids import as_tuples, id_texts
-from pu_spark.estimates.open_rows import is_cleared, with_verdict
 from pu_spark.job.audits import outcomes_of, verdicts_by_id
 from pu_spark.job.history import History
 from pu_spark.job.sampling import SampledTable
@@ -71,7 +70,7 @@ def _listed_and_earlier(history: History, run: PastRun) -> tuple[pa.Table, np.nd
 
 def is_listed_as_cleared(fair: Batch) -> np.ndarray:
     """The rows that the input calls cleared. They are part of U, but no audit draws them."""
-    return is_cleared(fair) & ~with_verdict(fair)
+    return fair.is_cleared & ~fair.has_verdict
 
 
 def mature_unlabeled_prior(history: History, run: PastRun, sampled: SampledTable) -> float | None:

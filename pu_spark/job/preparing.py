@@ -14,6 +14,7 @@ from pu_spark.data.text import TextColumns
 from pu_spark.data.text.options import is_among
 from pu_spark.engines.interface import Input
 from pu_spark.job import context, night_checks
+from pu_spark.job.answered_rows import with_answers
 from pu_spark.job.audited_rows import mature_unlabeled_prior
 from pu_spark.job.audits import audited_prior, usable_audit
 from pu_spark.job.id_lists import read_id_list
@@ -21,7 +22,7 @@ from pu_spark.job.labelling import LabelledTable, label_rows
 from pu_spark.job.linking import open_links
 from pu_spark.job.night import Night
 from pu_spark.job.same_job import check_same_job, stored_id_fields
-from pu_spark.job.sampling import SampledTable, draw_sample, with_answers
+from pu_spark.job.sampling import SampledTable, draw_sample
 from pu_spark.job.scoring import check_id_names
 from pu_spark.job.timing import add_timeline
 from pu_spark.store.schemas import RESERVED_NAMES

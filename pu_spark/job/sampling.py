@@ -8,9 +8,9 @@ import pandas as pd
 
 from pu_spark.context.names import is_context
 from pu_spark.context.screening import is_telling
-from pu_spark.core.batch import Batch
+from pu_spark.core.batch import Batch, sample_weights
 from pu_spark.core.contracts import Answered, Prior, Result, Source
-from pu_spark.core.draws import sampling_bound
+from pu_spark.core.draws import sampling_bound, uniform
 from pu_spark.core.errors import InputError, listing
 from pu_spark.core.journal import Journal
 from pu_spark.data.roles import TableSettings, fitted_columns
@@ -18,7 +18,6 @@ from pu_spark.data.rows import Mark, Rows, final_labels, is_cleared
 from pu_spark.data.timeline import Timeline
 from pu_spark.engines.interface import Selection
 from pu_spark.features.encoder import Clock, Encoder
-from pu_spark.job.history import RightLabels
 from pu_spark.job.labelling import MIN_POSITIVES, LabelledTable
 
 SAMPLE_ROWS = 250_000
@@ -65,10 +64,14 @@ class SampledTable(Source):
         """The table with one change made to each of its samples."""
         sample = change(self.with_verdicts)
         fair = sample if self.without_verdicts is self.with_verdicts else change(self.without_verdicts)
-        cleared = change(self.cleared_rows) if self.cleared_rows else None
-        answered = self.answered and self.answered._replace(rows=change(self.answered.rows))
+        cleared = self.cleared_rows and change(self.cleared_rows)
         return replace(
-            self, with_verdicts=sample, without_verdicts=fair, cleared_rows=cleared or None, answered=answered
+            self,
+            with_verdicts=sample,
+            without_verdicts=fair,
+            cleared_rows=cleared or None,
+            answered=self.answered and self.answered._replace(rows=change(self.answered.rows)),
+            of_every_age=self.of_every_age and change(self.of_every_age),
         )
 
     def total(self, cells_of: Callable[[Batch], np.ndarray], cells: int) -> np.ndarray:
@@ -104,25 +107,23 @@ def draw_sample(
     drawn = _collect(labelled, selection, class_bounds, room)
     is_sampled = drawn.keys.view(np.int64) <= class_bounds[drawn.labels]
     is_mature = _is_mature(drawn, labelled.timeline)
-    stands_for = labelled.class_rows / np.maximum(np.bincount(drawn.labels, is_sampled, len(labelled.classes)), 1)
+    mature = _chosen(drawn, is_sampled & is_mature)
     class_rows = labelled.class_rows
     if not is_mature.all():
-        class_rows = stands_for * np.bincount(drawn.labels, is_sampled & is_mature, len(labelled.classes))
+        class_rows = _mature_class_rows(labelled, drawn.labels[is_sampled], mature.labels)
 
-    is_new = encoder is None
     if encoder is None:
         _check_mature_classes(labelled, class_rows)
-        encoder = _fit_encoder(labelled, _chosen(drawn, is_sampled & is_mature), class_rows, journal)
-        by_name = {column.name: series for column, series in zip(selection.columns, drawn.values, strict=True)}
-        drawn = replace(drawn, values=[by_name[column.name] for column in encoder.columns])
-    rows = _chosen(drawn, is_sampled & is_mature)
-    if not is_new and not is_mature.all() and len(rows) < _FEWEST_MATURE_ROWS:
-        sample = fair = _all_young(_chosen(drawn, is_sampled), encoder, labelled)
+        encoder = _fit_encoder(labelled, mature, class_rows, journal)
+        drawn, mature = (_for_encoder(rows, selection, encoder) for rows in (drawn, mature))
+        sample = _weighted_batch(mature, encoder, class_rows)
+        encoder, sample = encoder.with_copies(sample, mature.values, labelled.task, journal.warn)
+        fair = _without_verdicts(sample, mature, class_rows, class_bounds[0])
+    elif is_mature.all() or len(mature) >= _FEWEST_MATURE_ROWS:
+        sample = _weighted_batch(mature, encoder, class_rows)
+        fair = _without_verdicts(sample, mature, class_rows, class_bounds[0])
     else:
-        sample = rows.batch(encoder, _weights(rows.labels, class_rows))
-        if is_new:
-            encoder, sample = encoder.with_copies(sample, rows.values, labelled.task, journal.warn)
-        fair = _without_verdicts(sample, rows, class_rows, class_bounds[0])
+        sample = fair = _all_young(_chosen(drawn, is_sampled), encoder, labelled)
 
     prior = Prior(settings.prior, settings.unlabeled_prior)
     sampled = SampledTable(labelled, encoder, settings.seed, prior, labelled.classes, journal, sample, fair)
@@ -130,10 +131,8 @@ def draw_sample(
         weights = np.full(len(cleared), labelled.cleared_rows / drawn.is_cleared.sum())
         sampled = replace(sampled, cleared_rows=cleared.batch(encoder, weights))
     if labelled.timeline:
-        everyone = _chosen(drawn, is_sampled)
-        sampled = replace(
-            sampled, of_every_age=everyone.batch(encoder, stands_for[everyone.labels]).at_most(_WATCHED_ROWS)
-        )
+        watched = _chosen(drawn, _is_watched(drawn, is_sampled))
+        sampled = replace(sampled, of_every_age=_weighted_batch(watched, encoder, labelled.class_rows))
     return sampled
 
 
@@ -153,6 +152,30 @@ def _chosen(rows: Rows, is_chosen: np.ndarray) -> Rows:
 def _is_mature(rows: Rows, timeline: Timeline | None) -> np.ndarray:
     """Which rows are old enough to have their labels."""
     return np.full(len(rows), True) if timeline is None else ~timeline.is_young(rows.times)
+
+
+def _is_watched(drawn: Rows, is_sampled: np.ndarray) -> np.ndarray:
+    """Which of the sampled rows are watched for drift: about as many of each class, whatever their age."""
+    sampled_rows = np.bincount(drawn.labels, is_sampled)
+    rates = _WATCHED_ROWS / len(sampled_rows) / np.maximum(sampled_rows, 1)
+    return is_sampled & (uniform(drawn.keys, "thin") < rates[drawn.labels])
+
+
+def _weighted_batch(rows: Rows, encoder: Encoder, class_rows: np.ndarray) -> Batch:
+    return rows.batch(encoder, sample_weights(rows.labels, class_rows))
+
+
+def _for_encoder(rows: Rows, selection: Selection, encoder: Encoder) -> Rows:
+    """The rows with only the columns that the encoder reads, in its order."""
+    by_name = {column.name: series for column, series in zip(selection.columns, rows.values, strict=True)}
+    return replace(rows, values=[by_name[column.name] for column in encoder.columns])
+
+
+def _mature_class_rows(labelled: LabelledTable, sampled_labels: np.ndarray, mature_labels: np.ndarray) -> np.ndarray:
+    """How many mature rows each class has, going by their share of its sampled rows."""
+    classes = len(labelled.classes)
+    stands_for = labelled.class_rows / np.maximum(np.bincount(sampled_labels, minlength=classes), 1)
+    return stands_for * np.bincount(mature_labels, minlength=classes)
 
 
 def _check_mature_classes(labelled: LabelledTable, class_rows: np.ndarray) -> None:
@@ -175,26 +198,8 @@ def _fit_encoder(labelled: LabelledTable, rows: Rows, class_rows: np.ndarray, jo
 
 def _all_young(rows: Rows, encoder: Encoder, labelled: LabelledTable) -> Batch:
     """The sample of a table of new rows that a stored model scores. Its known positives are too early to judge by."""
-    sample = rows.batch(encoder, _weights(rows.labels, labelled.class_rows))
+    sample = _weighted_batch(rows, encoder, labelled.class_rows)
     return replace(sample, labels=np.zeros_like(sample.labels)) if labelled.task == "pu" else sample
-
-
-def with_answers(sampled: SampledTable, right_labels: RightLabels | None) -> SampledTable:
-    """The table with the rows whose right class a verdict gives."""
-    if right_labels is None or sampled.labelled.task == "pu":
-        return sampled
-    ids, names, listed_names = right_labels
-    found = sampled.labelled.table.look_up(sampled.selection, ids)
-    right = pd.Index(sampled.classes).get_indexer(names)[found.positions].astype(np.int32)
-    if unknown := int((right < 0).sum()):
-        sampled.warn(f"{unknown:,} verdicts give a class that no row has tonight, so they are not used.")
-    order = np.argsort(found.rows.keys, kind="stable")
-    usable = order[right[order] >= 0]
-    if not len(usable):
-        return sampled
-    rows = found.rows.take(usable).batch(sampled.encoder)
-    listed = pd.Index(sampled.classes).get_indexer(listed_names)[found.positions][usable].astype(np.int32)
-    return replace(sampled, answered=Answered(rows, right[usable], np.where(listed < 0, rows.labels, listed)))
 
 
 def _is_wanted(column: str, values: pd.Series, rows: Rows) -> bool:
@@ -221,11 +226,6 @@ def _sampling_rates(class_rows: np.ndarray, room: float) -> np.ndarray:
     return rates
 
 
-def _weights(labels: np.ndarray, class_rows: np.ndarray) -> np.ndarray:
-    """How many rows of the table each sampled row stands for."""
-    return class_rows[labels] / np.bincount(labels)[labels]
-
-
 def _without_verdicts(sample: Batch, rows: Rows, class_rows: np.ndarray, unlabeled_bound: int) -> Batch:
     """The sample as it would have been drawn had no verdict made a row positive."""
     by_verdict = rows.has(Mark.CONFIRMED) & ~rows.is_input_positive
@@ -234,4 +234,4 @@ def _without_verdicts(sample: Batch, rows: Rows, class_rows: np.ndarray, unlabel
     found = sample.weights[by_verdict].sum()
     is_drawn = ~by_verdict | (sample.keys.view(np.int64) <= unlabeled_bound)
     fair = replace(sample, labels=np.where(by_verdict, np.int32(0), sample.labels)).take(is_drawn)
-    return replace(fair, weights=_weights(fair.labels, np.add(class_rows, [found, -found])))
+    return replace(fair, weights=sample_weights(fair.labels, np.add(class_rows, [found, -found])))

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from pu_spark.core.batch import sample_weights
 from pu_spark.core.draws import sampling_bound
 from pu_spark.core.errors import InputError, in_words
 from pu_spark.core.journal import Journal
@@ -84,7 +85,7 @@ def _sampled_times(labelled: LabelledTable) -> tuple[Rows, np.ndarray]:
     bounds = class_bounds[final_labels(*labelled.every_class_and_marks)]
     rows = labelled.table.collect(replace(labelled.selection, columns=[]), bounds)
     rows = rows.take(np.argsort(rows.keys, kind="stable"))
-    return rows, labelled.class_rows[rows.labels] / np.bincount(rows.labels)[rows.labels]
+    return rows, sample_weights(rows.labels, labelled.class_rows)
 
 
 def _check_mature_rows(
@@ -93,7 +94,7 @@ def _check_mature_rows(
     """Refuse a delay that leaves too little to learn from. `labels` and `weights` are those of the mature rows."""
     unlabeled, positives = np.bincount(labels, weights, 2)
     if positives < MIN_POSITIVES or not unlabeled:
-        until = datetime.datetime(1970, 1, 1) + datetime.timedelta(seconds=timeline.newest - timeline.delay)
+        until = datetime.datetime(1970, 1, 1) + datetime.timedelta(seconds=timeline.mature_until)
         raise InputError(
             f"With a `label_delay` of {in_words(timeline.delay)}, the rows up to {until:%Y-%m-%d %H:%M} are old enough "
             f"to learn from. In {labelled.table.schema.table} they hold {positives:,.0f} known positives and "

@@ -10,7 +10,6 @@ from pu_spark.core.batch import Batch
 from pu_spark.core.contracts import Metric, Model
 from pu_spark.core.errors import InputError
 from pu_spark.estimates.calibration import Calibration
-from pu_spark.estimates.open_rows import is_cleared, with_verdict
 from pu_spark.estimates.priors import best_bin
 from pu_spark.estimates.ranking import HeldOut, share_below
 from pu_spark.methods.pu.base import PUModel, rank_sample
@@ -102,10 +101,10 @@ def value_metrics(model: Model, sample: Batch) -> list[Metric]:
 
     is_positive = (sample.labels == 1) & ~np.isnan(order)
     is_unlabeled = (sample.labels == 0) & ~np.isnan(order)
-    is_reviewed = with_verdict(sample)
+    is_reviewed = sample.has_verdict
     left = _unreviewed_shares(order[is_positive], order[is_unlabeled], is_reviewed[is_unlabeled])
     worths = (left * worth(sample.amounts[is_positive]))[np.argsort(order[is_positive])]
-    kept = is_positive | (is_unlabeled & ~is_reviewed & ~is_cleared(sample))
+    kept = is_positive | (is_unlabeled & ~is_reviewed & ~sample.is_cleared)
     by_value = HeldOut.of(order[kept], sample.take(kept))
     if not by_value or not worths.any():
         return []

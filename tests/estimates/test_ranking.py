@@ -17,7 +17,7 @@ scores = st.lists(st.integers(0, 8), min_size=2, max_size=40).map(lambda values:
 def test_auc_equals_scikit_learns_with_ties(positive, unlabeled):
     labels, both = np.repeat([1, 0], [len(positive), len(unlabeled)]), np.append(positive, unlabeled)
     assert HeldOut.of(
-        both, Batch(None, labels, np.arange(len(both)), labels, np.ones(len(both)))
+        both, Batch(None, labels, np.arange(len(both)), labels, np.ones(len(both)), None, None)
     ).auc().value == pytest.approx(roc_auc_score(labels, both))
 
 
@@ -59,7 +59,7 @@ def test_copies_of_a_groups_rows_do_not_narrow_the_interval():
     values, labels = np.random.default_rng(0).normal(size=2000), np.arange(2000) < 200
     rows = np.arange(2000)
     once, ninefold = (
-        HeldOut.of(values[each], Batch(None, each, each, labels[each], np.ones(len(each))))
+        HeldOut.of(values[each], Batch(None, each, each, labels[each], np.ones(len(each)), None, None))
         for each in (rows, rows.repeat(9))
     )
     assert ninefold.auc()[1:] == pytest.approx(once.auc()[1:], abs=1e-3)

@@ -81,7 +81,7 @@ def test_consensus_flags_a_subset_of_the_majority():
 
 def test_psam_drops_by_a_binomial():
     keys, zeros = np.arange(50_000, dtype=np.uint64), np.zeros(50_000, int)
-    votes = Votes(Batch(None, keys, keys, zeros, zeros), np.tile([0.6, 0.4], (50_000, 1)), zeros)
+    votes = Votes(Batch(None, keys, keys, zeros, zeros, None, None), np.tile([0.6, 0.4], (50_000, 1)), zeros)
     assert RandomDrops(11).flags(votes).mean() == pytest.approx(binom.sf(5, 11, 0.4), abs=0.006)
 
 

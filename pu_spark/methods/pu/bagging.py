@@ -10,7 +10,6 @@ from pu_spark.core.batch import Batch
 from pu_spark.core.contracts import Metric, Source
 from pu_spark.core.draws import FOLDS, folds
 from pu_spark.core.storable import storable
-from pu_spark.estimates.open_rows import with_verdict
 from pu_spark.forest.trees import BagSettings, BoostingSettings, TreeSettings
 from pu_spark.learners.scikit import ScikitClassifier
 from pu_spark.methods.pu import false_alarms
@@ -65,7 +64,7 @@ class PUBagging(PUMethod):
         if cleared is None:
             return self.learn_plain(source, sample)
         # A verdict comes with the positives of the same review. A list of cleared cases may not, so it is tried out.
-        reviewed = cleared.take(with_verdict(cleared))
+        reviewed = cleared.take(cleared.has_verdict)
         if len(reviewed) < len(cleared):
             trial = PUBagging(trees=_TRIAL_TREES)
             without, taught = (trial._learn_with(source, sample, rows) for rows in (reviewed, cleared))

@@ -14,7 +14,7 @@ from pu_spark.core.errors import InputError
 from pu_spark.core.storable import storable
 from pu_spark.estimates import priors
 from pu_spark.estimates.calibration import Calibration
-from pu_spark.estimates.open_rows import OpenRows, is_cleared
+from pu_spark.estimates.open_rows import OpenRows
 from pu_spark.estimates.percentiles import Percentiles
 from pu_spark.estimates.ranking import HeldOut
 from pu_spark.estimates.thresholds import Target, Threshold, counted_cut, flagged_share, lee_liu, score_cut
@@ -54,6 +54,15 @@ def held_out_of(ranker: Ranker, ranking: Ranking, sample: Batch) -> HeldOut:
     return getattr(ranker, "held_out", HeldOut.of)(ranking.held_out, sample)
 
 
+@dataclass(frozen=True)
+class YoungRows:
+    """How to judge the rows that have not had their chance of being confirmed."""
+
+    after: float  # rows with a later time are young
+    odds: float  # of being positive, as a multiple of a mature row's with the same score
+    flags_likely: bool  # whether a probability above a half flags the row, wherever the threshold lies
+
+
 @storable("pu_model")
 class PUModel(Model):
     table: ClassVar[str] = "scores"
@@ -80,22 +89,32 @@ class PUModel(Model):
     calibration: Calibration | None  # of the open rows
     unreviewed_calibration: Calibration | None = None  # of rows among which no review has yet taken the likeliest
 
-    def score(self, batch: Batch) -> dict[str, np.ndarray]:
+    def score(self, batch: Batch, young: YoungRows | None = None) -> dict[str, np.ndarray]:
         ranking = self.ranker.rank(batch)
         known = batch.labels == 1
+        share_below = self.percentiles.share_below(ranking.score)
+        positive = ranking.score > self.positive_above
         negative = ranking.reliable_negative
         if negative is None:
             negative = ranking.score < self.negative_below
-        share_below = self.percentiles.share_below(ranking.score)
         probability = np.full(len(batch), np.nan)
         if self.calibration is not None:
             probability = np.where(known, 1.0, self.calibration.probability(share_below))
+        if young and self.unreviewed_calibration and batch.times is not None:
+            is_waiting = (batch.times > young.after) & ~known
+            if_mature = self.unreviewed_calibration.probability(share_below)
+            if_young = young.odds * if_mature / (young.odds * if_mature + 1 - if_mature)
+            probability = np.where(is_waiting, if_young, probability)
+            is_likely = is_waiting & (if_young > 0.5) & young.flags_likely
+            positive = positive | is_likely
+            negative = negative & ~is_likely
+        # Investigators have the last word on a cleared row, though its score stands.
         return {
             "is_labeled": known,
             "score": ranking.score,
             "percentile": 100 * share_below,
-            "probability": probability,
-            "is_predicted_positive": known | (ranking.score > self.positive_above),
+            "probability": np.where(batch.is_cleared, 0.0, probability),
+            "is_predicted_positive": known | (positive & ~batch.is_cleared),
             "is_reliable_negative": ~known & negative,
             "votes": ranking.votes.astype(np.int32),
         }
@@ -129,7 +148,7 @@ class PUModel(Model):
             metrics += held_out.at_budget("threshold", flagged)
             metrics.append(Metric("lee_liu", float(lee_liu(held_out.labeled_share, flagged, held_out.recall(flagged)))))
         if self.unlabeled_prior is not None:
-            cleared = float(np.mean(is_above & is_cleared(sample)[sample.labels == 0]))
+            cleared = float(np.mean(is_above & sample.is_cleared[sample.labels == 0]))
             metrics += priors.given_prior(held_out, self.unlabeled_prior, flagged, cleared)
         return metrics
 

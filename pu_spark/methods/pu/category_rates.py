@@ -7,7 +7,6 @@ import numpy as np
 
 from pu_spark.core.batch import Batch
 from pu_spark.core.storable import storable
-from pu_spark.estimates.open_rows import is_cleared
 from pu_spark.learners.fold_rates import PRIOR_POSITIVES, fold_counts, rate_bins, rate_table
 
 MANY_LEVELS = 64
@@ -26,7 +25,7 @@ class CategoryRates:
         """`with_cleared` also describes each category by its checked rows alone: the positive and the cleared."""
         counted = [sample]
         if with_cleared:
-            counted.append(sample.take(is_cleared(sample) | (sample.labels == 1)))
+            counted.append(sample.take(sample.is_cleared | (sample.labels == 1)))
         features, counts = [], []
         for rows in counted:
             for feature, levels in enumerate(rows.features.layout.categories):

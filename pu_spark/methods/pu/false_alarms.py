@@ -11,7 +11,6 @@ import numpy as np
 from scipy.sparse import vstack
 
 from pu_spark.core.batch import Batch
-from pu_spark.estimates.open_rows import is_cleared
 from pu_spark.estimates.ranking import rows_a_group, share_below
 from pu_spark.methods.pu.base import Ranker, rank_sample
 
@@ -46,7 +45,7 @@ def _joined(first: Batch, second: Batch) -> Batch:
 def do_no_harm(fair: Batch, without: Ranker, taught: Ranker) -> bool:
     """Whether held-out positives surely rank no lower, among the rows that are not cleared, for the taught ranker."""
     rows = fair.thinned(_MOST_ROWS / np.bincount(fair.labels))
-    rows = rows.take(~is_cleared(rows))
+    rows = rows.take(~rows.is_cleared)
     if rows.labels.all():
         return False
     falls = _log_places(taught, rows) - _log_places(without, rows)

@@ -9,7 +9,6 @@ import pandas as pd
 from pu_spark.core.batch import Batch
 from pu_spark.core.draws import FOLDS, folds
 from pu_spark.core.storable import storable
-from pu_spark.estimates.open_rows import is_cleared, with_verdict
 from pu_spark.forest.bags import Membership
 
 # Scoring time grows with the size of a tree, and so with the size of its bag.
@@ -51,7 +50,7 @@ class FoldBags:
         """
         kinds = _kinds(sample)
         unlabeled, positives, cleared = _outside_each_fold(sample.groups, kinds, 3)
-        given = _outside_each_fold(sample.groups, (sample.labels == 1) & ~with_verdict(sample), 2)[1]
+        given = _outside_each_fold(sample.groups, (sample.labels == 1) & ~sample.has_verdict, 2)[1]
         given = np.maximum(given, np.minimum(positives, _FEWEST_GIVEN))
         bag_positives = np.minimum(positives, MAX_BAG_POSITIVES)
         positive_rate = bag_positives / positives
@@ -100,7 +99,7 @@ class FoldBags:
 
 def _kinds(sample: Batch) -> np.ndarray:
     """Each row's label, or `_CLEARED`."""
-    return np.where(is_cleared(sample), _CLEARED, sample.labels)
+    return np.where(sample.is_cleared, _CLEARED, sample.labels)
 
 
 def _outside_each_fold(groups: np.ndarray, kinds: np.ndarray, count: int) -> np.ndarray:
