@@ -20,6 +20,7 @@ from pu_spark.features.columns import Column
 from pu_spark.store.delta_store import DeltaStore
 
 Scorer = Callable[[Rows], dict[str, np.ndarray]]
+Keep = Callable[[Rows], np.ndarray]  # true for each row that is wanted, judged by that row alone
 Warn = Callable[[str], None]
 
 
@@ -76,8 +77,11 @@ class Table(ABC):
         """A few of the ids that occur more than once. `rows` is the table's size."""
 
     @abstractmethod
-    def collect(self, selection: Selection, bounds: np.ndarray) -> Rows:
-        """The rows that have a class, and whose signed key is at most `bounds[class, marks]`."""
+    def collect(self, selection: Selection, bounds: np.ndarray, keep: Keep | None = None) -> Rows:
+        """The rows that have a class, and whose signed key is at most `bounds[class, marks]`, in any order.
+
+        `keep` screens those rows in batches, where the table's own work is done. It never gets an empty batch.
+        """
 
     @abstractmethod
     def look_up(self, selection: Selection, ids: pa.Table, shown: Sequence[str] = ()) -> Found:

@@ -17,7 +17,7 @@ from pu_spark.data.ids import hash_keys, id_text, id_texts, spelled
 from pu_spark.data.roles import Roles
 from pu_spark.data.rows import Mark, Rows
 from pu_spark.data.schema import Field, Schema, standard_type
-from pu_spark.engines.interface import Found, Scorer, Selection, Size, Stratum, Table, repeated_keys
+from pu_spark.engines.interface import Found, Keep, Scorer, Selection, Size, Stratum, Table, repeated_keys
 from pu_spark.engines.local.parcels import LocalParcels
 from pu_spark.engines.local.threads import in_threads
 
@@ -132,10 +132,15 @@ class LocalTable(Table):
         counted = suspects.group_by(texts.column_names).aggregate([([], "count_all")])
         return sorted(spelled(counted.filter(pc.field("count_all") > 1).select(texts.column_names)))
 
-    def collect(self, selection: Selection, bounds: np.ndarray) -> Rows:
+    def collect(self, selection: Selection, bounds: np.ndarray, keep: Keep | None = None) -> Rows:
         everyone = self._without_values(selection)
         is_drawn = everyone.keys.view(np.int64) <= bounds[everyone.given, everyone.marks]
-        return self._with_values(selection, everyone, np.flatnonzero((everyone.given >= 0) & is_drawn))
+        drawn = np.flatnonzero((everyone.given >= 0) & is_drawn)
+        if keep and len(drawn):
+            batches = np.split(drawn, range(_BATCH_ROWS, len(drawn), _BATCH_ROWS))
+            masks = in_threads(lambda batch: keep(self._with_values(selection, everyone, batch)), batches)
+            drawn = drawn[np.concatenate(masks)]
+        return self._with_values(selection, everyone, drawn)
 
     def look_up(self, selection: Selection, ids: pa.Table, shown: Sequence[str] = ()) -> Found:
         positions, rows = self._matches(selection.roles, ids)

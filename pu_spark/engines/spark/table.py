@@ -22,7 +22,7 @@ from pu_spark.core.secrets import first_line
 from pu_spark.data.roles import Roles
 from pu_spark.data.rows import Mark, Rows
 from pu_spark.data.schema import Field, Schema
-from pu_spark.engines.interface import Found, Scorer, Selection, Size, Stratum, Table, repeated_keys
+from pu_spark.engines.interface import Found, Keep, Scorer, Selection, Size, Stratum, Table, repeated_keys
 from pu_spark.engines.spark import columns, udfs
 from pu_spark.engines.spark.caching import kept
 from pu_spark.engines.spark.parcels import SparkParcels
@@ -144,12 +144,17 @@ class SparkTable(Table):
         counted = self._positional.where(key.isin(suspects)).groupBy(self._id_texts(roles)).count()
         return sorted(", ".join(row[:-1]) for row in counted.where("count > 1").collect())
 
-    def collect(self, selection: Selection, bounds: np.ndarray) -> Rows:
+    def _is_within(self, selection: Selection, bounds: np.ndarray) -> Column:
         cell = self._class_number(selection) * bounds.shape[1] + F.col("marks")
         bound = F.get(F.expr(f"array({', '.join(f'{each}L' for each in bounds.flat)})"), cell)
+        return self._key(selection.roles) <= bound
+
+    def collect(self, selection: Selection, bounds: np.ndarray, keep: Keep | None = None) -> Rows:
         inputs, wire = self._sent(selection)
-        drawn = to_arrow(self._marked(selection).where(self._key(selection.roles) <= bound).select(inputs))
-        return wire.rows([column.to_pandas() for column in drawn.columns])
+        drawn = self._marked(selection).where(self._is_within(selection, bounds)).select(inputs)
+        if keep:
+            drawn = drawn.mapInArrow(udfs.screen(keep, wire), drawn.schema)
+        return wire.rows_of_arrow(to_arrow(drawn).columns)
 
     def look_up(self, selection: Selection, ids: pa.Table, shown: Sequence[str] = ()) -> Found:
         numbered = ids.append_column("position", pa.array(np.arange(len(ids))))
@@ -157,7 +162,7 @@ class SparkTable(Table):
         values = [columns.as_array(*self._typed(name)).alias(f"shown{at}") for at, name in enumerate(shown)]
         joined = self._joined(self._marked(selection), selection.roles, numbered, "inner")
         found = to_arrow(joined.select(*inputs, *values, "position")).sort_by("position")
-        rows = wire.rows([column.to_pandas() for column in found.columns[: len(inputs)]])
+        rows = wire.rows_of_arrow(found.columns[: len(inputs)])
         return Found(found["position"].to_numpy(), rows, pa.table(found.columns[len(inputs) : -1], list(shown)))
 
     def total(self, selection: Selection, cells_of: Callable[[Rows], np.ndarray], cells: int) -> np.ndarray:

@@ -9,11 +9,13 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark import cloudpickle
 
 from pu_spark.data.roles import Roles
 from pu_spark.data.rows import Rows
-from pu_spark.engines.interface import Scorer, repeated_keys
+from pu_spark.engines.interface import Keep, Scorer, repeated_keys
 from pu_spark.features.columns import Column
 
 # Spark's cost of sending a row to Python grows with its columns. From this many on, numbers go faster as one array.
@@ -35,15 +37,25 @@ class Wire:
         return cls(roles, has_marks, numbers if len(numbers) >= _FEWEST_IN_ARRAY else [])
 
     def rows(self, columns: Iterable[pd.Series]) -> Rows:
+        plain = list(columns)
+        numbers = np.concatenate(plain.pop().tolist() or [[]]) if self.in_array else None
+        return self._assembled(plain, numbers)
+
+    def rows_of_arrow(self, columns: Sequence[pa.Array | pa.ChunkedArray]) -> Rows:
+        plain = list(columns)
+        numbers = pc.list_flatten(plain.pop()).to_numpy(zero_copy_only=False) if self.in_array else None
+        return self._assembled([column.to_pandas() for column in plain], numbers)
+
+    def _assembled(self, columns: list[pd.Series], numbers: np.ndarray | None) -> Rows:
+        """`numbers` are the array's items, row after row."""
         waiting = iter(columns)
         keys = next(waiting).to_numpy(np.int64).view(np.uint64)
         given = next(waiting).to_numpy(np.int32)
         groups = next(waiting).to_numpy(np.int64).view(np.uint64) if self.roles.groups else keys
         marks = next(waiting).to_numpy(np.int32) if self.has_marks else np.zeros(len(keys), np.int32)
         values = list(waiting)
-        if self.in_array:
-            numbers = np.concatenate(values.pop().tolist() or [[]]).reshape(-1, len(self.in_array))
-            for position, column in zip(self.in_array, numbers.T, strict=True):
+        if numbers is not None:
+            for position, column in zip(self.in_array, numbers.reshape(-1, len(self.in_array)).T, strict=True):
                 values.insert(position, pd.Series(column, copy=False))
         return Rows(keys, groups, given, marks, values).carrying(self.roles)
 
@@ -63,6 +75,18 @@ def scorer(score_rows: Scorer, wire: Wire) -> Callable[..., Any]:
             yield pd.DataFrame(score_rows(wire.rows(columns)), copy=False)
 
     return score
+
+
+def screen(keep: Keep, wire: Wire) -> Callable[..., Any]:
+    """A UDF that hands back the rows that `keep` wants, as they came."""
+    pickled = cloudpickle.dumps(keep)
+
+    def kept(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        keep = unpickled(pickled)
+        for batch in filter(len, batches):
+            yield batch.filter(keep(wire.rows_of_arrow(batch.columns)))
+
+    return kept
 
 
 def counter(cells_of: Callable[[Rows], np.ndarray], cells: int, wire: Wire) -> Callable[..., Any]:

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pyspark import cloudpickle
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 from pyspark.sql.pandas.types import to_arrow_type
@@ -22,12 +22,13 @@ from pu_spark.core.contracts import Output
 from pu_spark.core.parcels import Numbers, by_bucket
 from pu_spark.data.rows import Rows
 from pu_spark.data.schema import Field, Schema
-from pu_spark.engines.interface import Found, Scorer, Selection
+from pu_spark.engines.interface import Found, Keep, Scorer, Selection
 from pu_spark.engines.spark import udfs
 from pu_spark.engines.spark.parcels import FIELDS, SparkParcels, in_runs, opened
 from pu_spark.engines.spark.table import SparkTable
+from pu_spark.engines.spark.versions import to_arrow
 
-Batches = Iterator[tuple[Rows, list[pa.Array]]]  # rows with their id columns
+Batches = Iterator[tuple[Rows, list[pa.Array]]]  # rows, with the columns that they came in and then their ids
 
 _BATCH_ROWS = 32_768
 _OUTPUT_TYPES = {
@@ -66,10 +67,23 @@ class WidenedTable(SparkTable):
         columns = {name: np.concatenate([part.columns[name] for part in parts]) for name in names}
         return Numbers(np.concatenate([part.keys for part in parts]), columns).at(keys, names)
 
-    def collect(self, selection: Selection, bounds: np.ndarray) -> Rows:
+    def collect(self, selection: Selection, bounds: np.ndarray, keep: Keep | None = None) -> Rows:
         own, added = self._split(selection)
-        rows = super().collect(own, bounds)
+        rows = self._screened(selection, bounds, keep) if keep and added else super().collect(own, bounds, keep)
         return _widened(rows, added, self._picked(rows.keys, list(added.values())))
+
+    def _screened(self, selection: Selection, bounds: np.ndarray, keep: Keep) -> Rows:
+        """The frame's own columns of the rows that `keep` wants, having seen the added ones too."""
+        own, _ = self._split(selection)
+        inputs, wire = self._sent(own)
+        schema = self._marked(own).select(inputs).schema
+        names = schema.names
+
+        def screen(batches: Batches) -> pa.Table:
+            return pa.concat_tables(pa.table(sent[: len(names)], names).filter(keep(rows)) for rows, sent in batches)
+
+        kept = self._each_bucket(selection, screen, schema, self._is_within(selection, bounds))
+        return wire.rows_of_arrow(to_arrow(kept).columns)
 
     def look_up(self, selection: Selection, ids: pa.Table, shown: Sequence[str] = ()) -> Found:
         own, added = self._split(selection)
@@ -95,7 +109,8 @@ class WidenedTable(SparkTable):
 
         def score(batches: Batches) -> pa.Table:
             parts = []
-            for rows, id_columns in batches:
+            for rows, sent in batches:
+                id_columns = sent[-len(ids) :]
                 scores = scorer(rows)
                 arrays = [pa.array(scores[field.name], field.type, from_pandas=True) for field in fields]
                 parts.append(pa.table([*id_columns, pa.StructArray.from_arrays(arrays, fields=fields)], names))
@@ -103,11 +118,14 @@ class WidenedTable(SparkTable):
 
         return self._each_bucket(selection, score, T.StructType(ids).add("result", result))
 
-    def _each_bucket(self, selection: Selection, work: Callable[[Batches], pa.Table], made: T.StructType) -> DataFrame:
+    def _each_bucket(
+        self, selection: Selection, work: Callable[[Batches], pa.Table], made: T.StructType, where: Column | None = None
+    ) -> DataFrame:
         """What `work` makes of each bucket's rows. They travel as Arrow, because pandas would alter some ids."""
         own, added = self._split(selection)
         inputs, wire = self._sent(own)
-        sent = self._marked(own).select(*inputs, *map(self.column, own.roles.ids))
+        marked = self._marked(own) if where is None else self._marked(own).where(where)
+        sent = marked.select(*inputs, *map(self.column, own.roles.ids))
         rows = sent.mapInArrow(_row_packer(self._buckets), FIELDS).withColumn("is_rows", F.lit(True))
         numbers = self._numbers.within(self._buckets).withColumn("is_rows", F.lit(False))
         grouped = SparkParcels(rows.union(numbers), self._buckets).by_bucket().sortWithinPartitions("bucket")
@@ -148,9 +166,9 @@ def _bucket_worker(
         columns = numbers.at(table.column(0).to_numpy().view(np.uint64), added.values())
         for start in range(0, len(table), _BATCH_ROWS):
             batch = [column.combine_chunks() for column in table.slice(start, _BATCH_ROWS).columns]
-            rows = wire.rows(column.to_pandas() for column in batch[:inputs])
+            rows = wire.rows_of_arrow(batch[:inputs])
             own = {name: values[start : start + _BATCH_ROWS] for name, values in columns.items()}
-            yield _widened(rows, added, own), batch[inputs:]
+            yield _widened(rows, added, own), batch
 
     def work_on_buckets(sorted_parcels: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         parcels = (
@@ -160,6 +178,7 @@ def _bucket_worker(
         )
         for _, bucket in groupby(parcels, itemgetter(0)):
             contents = [(is_rows, packed) for _, is_rows, packed in bucket]
-            yield from udfs.unpickled(pickled)(batches(contents)).to_batches()
+            if any(is_rows for is_rows, _ in contents):
+                yield from udfs.unpickled(pickled)(batches(contents)).to_batches()
 
     return work_on_buckets
