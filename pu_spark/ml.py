@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any, Self
@@ -32,6 +32,12 @@ __all__ = ["PURanker", "PURankerModel"]
 
 _HASH, _COPY = "(row hash)", "(row copy)"  # together, the id of a row that has none
 _SET_HERE = ("id", "label", "features", "prior", "seed")
+_OUTPUTS = {
+    "scoreCol": "score",
+    "percentileCol": "percentile",
+    "probabilityCol": "probability",
+    "predictionCol": "is_predicted_positive",
+}
 # Spark's tuners split the rows by a column of random numbers, and leave it in the frames that they fit on.
 _TUNERS_COLUMN = re.compile(r"(CrossValidator|TrainValidationSplit)_[0-9a-f]{12}_rand")
 
@@ -63,6 +69,20 @@ class _OutputParams(HasPredictionCol, HasProbabilityCol):
 
     def setPredictionCol(self, value: str) -> Self:
         return self._set(predictionCol=value)
+
+    def _added_columns(self, has_prior: bool, taken: Sequence[str]) -> dict[str, str]:
+        """The name of each column that `transform` adds, by the output that it holds. None may be among `taken`."""
+        owners = {name.casefold(): "The frame already has" for name in taken}
+        names = {}
+        for param, output in _OUTPUTS.items():
+            name = self.getOrDefault(param)
+            if not name or (output == "probability" and not has_prior):
+                continue
+            if owner := owners.get(name.casefold()):
+                raise InputError(f"{owner} a column '{name}'. Choose another name with `{param}`.")
+            owners[name.casefold()] = f"`{param}` already names"
+            names[output] = name
+        return names
 
 
 class PURanker(
@@ -119,11 +139,12 @@ class PURanker(
         return self._set(featuresCol=value)
 
     def _fit(self, dataset: DataFrame) -> "PURankerModel":
+        get = self.getOrDefault
+        self._added_columns(get("prior") is not None, taken=[])  # two of one name are refused before the work
         _check_on_spark(dataset)
         if dataset.isStreaming:
             raise InputError("A model cannot be fitted on a stream. Fit it on a table, and transform the stream.")
         dataset = dataset.drop(*filter(_TUNERS_COLUMN.fullmatch, dataset.columns))
-        get = self.getOrDefault
         method, keys = method_and_keys(get("method"), get("options"), "pu", _SET_HERE)
         keys |= {"label": get("labelCol"), "features": get("featuresCol"), "prior": get("prior"), "seed": get("seed")}
         with _identified(dataset, get("idCol"), get("labelCol")) as (rows, ids):
@@ -186,18 +207,11 @@ class PURankerModel(Model, _OutputParams, DefaultParamsReadable, DefaultParamsWr
     def _transform(self, dataset: DataFrame) -> DataFrame:
         _check_on_spark(dataset)
         trained = self.model._trained
-        sources = {"scoreCol": "score", "percentileCol": "percentile"}
-        sources |= {"probabilityCol": "probability"} if trained.prior != (None, None) else {}
-        sources |= {"predictionCol": "is_predicted_positive"}
-        sources = {param: output for param, output in sources.items() if self.getOrDefault(param)}
-        taken = {name.casefold() for name in dataset.columns}
-        for param in sources:
-            if (name := self.getOrDefault(param)).casefold() in taken:
-                raise InputError(f"The frame already has a column '{name}'. Choose another name with `{param}`.")
+        names = self._added_columns(trained.prior != (None, None), dataset.columns)
         scored = score_beside(trained, dataset)
         # By position, because the input may have a column that is named like an output.
         own = [f"c{position}" for position in range(len(scored.columns) - len(trained.model.outputs))]
         scored = scored.toDF(*own, *(output.name for output in trained.model.outputs))
         inputs = [F.col(position).alias(name) for position, name in zip(own, dataset.columns, strict=False)]
-        added = [F.col(output).cast("double").alias(self.getOrDefault(param)) for param, output in sources.items()]
+        added = [F.col(output).cast("double").alias(name) for output, name in names.items()]
         return scored.select(*inputs, *added)

@@ -15,6 +15,12 @@ def test_a_pandas_frame_is_refused(step):
         step(blobs(50)[0])
 
 
+@pytest.mark.parametrize("names", [{"scoreCol": "Prediction"}, {"percentileCol": "probability", "prior": 0.3}])
+def test_two_outputs_of_one_name_are_refused(names):
+    with pytest.raises(pu.InputError, match=r"Col` already names a column 'pr"):
+        PURanker(**names).fit(blobs(50)[0])
+
+
 def test_no_map_goes_into_a_made_id():
     pairs = MapType(StringType(), DoubleType())
     schema = StructType().add("map", DoubleType()).add("vector", VectorUDT()).add("pairs", pairs)

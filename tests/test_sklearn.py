@@ -169,7 +169,7 @@ def test_a_learner_is_cloned_and_tuned_as_a_part():
 
 def test_a_wide_sparse_matrix_keeps_its_rare_columns(monkeypatch):
     monkeypatch.setattr(matrices, "MOST_DENSE_COLUMNS", 5)
-    monkeypatch.setattr("pu_spark.sklearn.MOST_DENSE_CELLS", 1000)
+    monkeypatch.setattr("pu_spark.sklearn.adapter.MOST_DENSE_CELLS", 1000)
     random = np.random.default_rng(0)
 
     def notes(truth):

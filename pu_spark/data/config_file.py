@@ -14,7 +14,8 @@ from pu_spark.core.errors import InputError
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
 
-_TEXT_KEYS = ("where", "input", "output", "positives", "label")  # whose values `--set` does not read as YAML
+# The keys whose values `--set` does not read as YAML.
+_TEXT_KEYS = ("where", "input", "output", "positives", "negatives", "label", "time", "value")
 _SETTING_NAME = re.compile(r"[\w.-]+")
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 

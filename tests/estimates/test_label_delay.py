@@ -11,6 +11,14 @@ def estimate(seed, arrived, rows=40_000, days=365):
     return estimate_label_delay(ages, random.random(rows) < 0.03 * arrived(ages), np.ones(rows))
 
 
+def estimate_among_rings(seed, arrived, rows=20_000, days=200):
+    """Of a table whose 1,000 cases are 50 rings, each within one day."""
+    random = np.random.default_rng(seed)
+    ages = random.uniform(0, days, rows)
+    ages[:1000] = random.uniform(0, days - 1, 50).repeat(20) + random.random(1000)
+    return estimate_label_delay(ages, (np.arange(rows) < 1000) & (random.random(rows) < arrived(ages)), np.ones(rows))
+
+
 @pytest.mark.parametrize("delay", [10, 30, 150])
 def test_a_fixed_delay_is_found(delay):
     found = np.array([estimate(seed, lambda ages: ages >= delay) for seed in range(5)])
@@ -30,6 +38,16 @@ def test_most_of_a_gradual_delay_is_covered(seed):
 )
 def test_no_delay_is_found_where_the_newest_rows_have_labels(seed, rate):
     assert estimate(seed, rate) == 0
+
+
+def test_a_pause_between_rings_is_seldom_taken_for_a_delay():
+    assert np.mean([estimate_among_rings(seed, np.ones_like) > 0 for seed in range(20)]) <= 0.25
+
+
+def test_pauses_between_rings_do_not_stretch_a_delay():
+    found = [estimate_among_rings(seed, lambda ages: (ages - 5) / 15) for seed in range(20)]
+    assert 12 < np.median(found) < 22
+    assert max(found) < 45
 
 
 def test_rows_of_one_time_have_no_delay():

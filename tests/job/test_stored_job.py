@@ -140,7 +140,7 @@ def test_a_bad_file_of_verdicts_is_refused_whole(lines, message, capsys):
     [
         ("2026-12-30", ["labels (", "entropy curve", "The most doubtful labels"]),
         ("2026-12-31", ["Positive features", "not known until an audit is answered"]),
-        ("2027-01-02", ["By the audit of 2027-01-01", "Biased labelling inflates", "Top suspects", "stability index"]),
+        ("2027-01-02", ["By the audit of 2027-01-01", "Biased label", "Top suspects", "stability index"]),
     ],
 )
 def test_a_report_suits_its_method_and_loads_nothing(date, texts):

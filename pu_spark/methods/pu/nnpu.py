@@ -2,7 +2,7 @@
 
 The risk is π·R_P(+) + max(0, R_X(-) - π·R_P(-)), where π is the prior, X is all rows, and R_S(±) is the mean loss of
 calling S positive or negative. With the zero-one loss, R_P(-) = 1 - R_P(+). So while the second term is above zero, the
-risk is 2π·R_P(+) + R_X(-) - π, which any learner can minimise by row weights. Where that term would fall below zero,
+risk is 2π·R_P(+) + R_X(-) - π, which any learner can minimize by row weights. Where that term would fall below zero,
 P only weighs more, and a weight on a whole class shifts the log-odds.
 """
 
@@ -34,7 +34,7 @@ def non_negative_risk(held_out: HeldOut, prior: float) -> np.ndarray:
 
 
 class NNPU(PUMethod):
-    """Minimises the non-negative PU risk, an estimate of the error rate from P, U and the prior."""
+    """Minimizes the non-negative PU risk, an estimate of the error rate from P, U and the prior."""
 
     name: ClassVar[str] = "nnpu"
     boundary: ClassVar[float | None] = 0.0
@@ -44,8 +44,9 @@ class NNPU(PUMethod):
 
     def learn(self, source: Source, sample: Batch) -> Ranker:
         seed = source.seed
-        unlabeled_prior = _unlabeled_prior(source, sample)
-        label_frequency = priors.label_frequency_of(unlabeled_prior, sample.labeled_share)
+        fair = source.fair_sample()
+        prior = priors.prior_of(_unlabeled_prior(source, sample), fair.labeled_share)
+        label_frequency = min(sample.labeled_share / prior, 1)
 
         def fit(data: LearnerData, fold: int) -> Classifier:
             known, weights = data.batch.labels == 1, data.batch.weights
@@ -57,17 +58,17 @@ class NNPU(PUMethod):
             return Shifted(classifier, float(np.log(wanted / given)))
 
         weighted = CrossFitted.of(source, sample, fit)
-        fair = source.fair_sample()
         held_out = HeldOut.of(rank_sample(weighted, fair).held_out, fair)
-        risks = non_negative_risk(held_out, sample.labeled_share / label_frequency)
+        risks = non_negative_risk(held_out, prior)
         cut = score_cut(held_out.unlabeled, held_out.curve[0][np.argmin(np.round(risks, 12))])
         shifted: list[Classifier] = [Shifted(each, -cut) for each in weighted.classifier.classifiers]
         return CrossFitted(weighted.preprocessor, ByFold(shifted))
 
 
 def _unlabeled_prior(source: Source, sample: Batch) -> float:
-    """The stated positive share of U, or else its best-bin ceiling by a small ensemble."""
-    if (stated := stated_unlabeled_prior(source.prior, sample)) is not None:
+    """The stated positive share of the fair sample's U, or else its best-bin ceiling by a small ensemble."""
+    fair = source.fair_sample()
+    if (stated := stated_unlabeled_prior(source.prior, fair)) is not None:
         return max(stated, 0.0)
     pilot = PUBagging(trees=_PILOT_TREES).learn_plain(source, sample)
-    return priors.best_bin(HeldOut.of(rank_sample(pilot, sample).held_out, sample))[0]
+    return priors.best_bin(HeldOut.of(rank_sample(pilot, fair).held_out, fair))[0]
