@@ -5,6 +5,7 @@ import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -51,6 +52,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
+    epilog="Start with `pu-spark demo`, or with `pu-spark init TABLE` for a table of your own.",
 )
 
 ConfigPath = Annotated[Path, typer.Argument(metavar="CONFIG", help="The job's YAML file.", show_default=False)]
@@ -70,12 +72,25 @@ Force = Annotated[
 ]
 
 
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"pu-spark {metadata.version('pu-spark')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    pass
+
+
 @app.command(cls=DiscreetCommand)
 def demo(
     folder: Annotated[Path, typer.Option(help="Where the table and the results go.")] = Path("pu-spark-demo"),
     engine: Annotated[str, typer.Option(help="auto, local or spark.")] = "auto",
 ) -> None:
-    """Run the nightly job on a small synthetic table, and show the top suspects."""
+    """Run the job on a synthetic table, and show the top suspects."""
     from pu_spark.cli.demo import run_demo
 
     run_demo(folder, engine)
@@ -88,11 +103,13 @@ def init(
     changes: Changes = None,
 ) -> None:
     """Look at a table, and write a commented config for it."""
-    from pu_spark.cli.init import write_config
+    from pu_spark.cli.init import FILL_IN, write_config
 
-    for line in write_config(table, out, changes or []).splitlines():
+    text = write_config(table, out, changes or [])
+    for line in text.splitlines():
         terminal.console().print("spark: ***" if line.startswith("spark:") else without_secrets(line))
-    terminal.console().print(f"Wrote {out}. Check the guesses, then: pu-spark check {out}")
+    to_do = f"Complete what is marked {FILL_IN}" if FILL_IN in text else "Check the guesses"
+    terminal.console().print(f"\nWrote {out}. {to_do}, then: pu-spark check {out}")
 
 
 @app.command(cls=DiscreetCommand)
@@ -120,8 +137,10 @@ def check(
         f"{classes}."
     )
     inputs = [(column.name, column.kind) for column in sampled.encoder.columns if not is_context(column.name)]
+    print()
     terminal.print_table(["column", "read as"], inputs)
     if derived := Wording(sampled.encoder).derived():
+        print()
         terminal.print_table(["derived column", "what it holds"], derived)
 
 
@@ -153,6 +172,8 @@ def run(
     with terminal.progress():
         result = run_job(loaded, parse_date(date), Options(model, replace, force))
     terminal.print_summary(result)
+    if "review_queue" in result.tables and not (date or changes):  # else the hint could name another queue
+        terminal.console().print(f"To hand out the rows for review: pu-spark queue {config} --out queue.xlsx")
 
 
 @contextmanager
@@ -232,7 +253,8 @@ def verdicts(
         terminal.print_recorded(recorded)
         complete = {run.run_date for run in outputs.succeeded_runs()} if outputs.folder else set()
         audited = {date for date, _ in recorded.findings} & complete
-        for date in sorted(complete and audited | {max(complete)}):
+        newest = {max(complete)} if complete else set()
+        for date in sorted(audited | newest):
             terminal.console().print(f"Report: {save_report(outputs, outputs.last_run(date))}")
 
 
@@ -257,7 +279,7 @@ def prune(
     keep_days: Annotated[int, typer.Option(min=1, max=100_000, help="Dates to keep, up to the newest complete one.")],
     changes: Changes = None,
 ) -> None:
-    """Drop old dates' scores, queues and models, and compact small files. Runs, metrics and verdicts stay."""
+    """Drop old dates' scores, queues and models. Runs, metrics and verdicts stay, and small files are compacted."""
     from pu_spark.store import retention
 
     with terminal.progress(), _outputs(config, changes, to_write=True) as outputs:
@@ -287,13 +309,14 @@ def compare(
 
 @app.command(cls=DiscreetCommand)
 def methods(name: Annotated[str | None, typer.Argument(help="Show this method alone.")] = None) -> None:
-    """List every method with its parameters."""
+    """List every method with its parameters. P is the known positives, and U the unlabeled rows."""
     from pu_spark.methods import METHODS, method_from
 
     out = terminal.console()
     for method in [method_from(each) for each in ([name] if name else METHODS)]:
         out.print(method.name, style="bold")
-        out.print("  " + " ".join((type(method).__doc__ or "").split("\n\n")[0].split()))
+        summary = (type(method).__doc__ or "").split("\n\n")[0]
+        out.print("  " + " ".join(summary.split()))
         defaults = method.describe()
         for parameter, field in type(method).model_fields.items():
             setting = f"{parameter}: {'null' if defaults[parameter] is None else defaults[parameter]}"

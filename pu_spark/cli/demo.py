@@ -15,9 +15,9 @@ from pu_spark.job.night import Options
 from pu_spark.job.run import run_job
 from pu_spark.store.direct_store import DirectStore
 from pu_spark.store.outputs import Outputs
-from pu_spark.store.query import flat_text
+from pu_spark.store.query import reason_text
 
-_SHOWN = 10
+_SHOWN = 6
 _MARK = "# Written by `pu-spark demo`. The accounts are synthetic.\n"
 
 
@@ -37,7 +37,7 @@ def write_demo(folder: Path, accounts: pd.DataFrame) -> Path:
         "review": {"show": ["country", "product", "refund"]},
         "output": str(folder / "out"),
     }
-    config.write_text(_MARK + yaml.safe_dump(keys, sort_keys=False))
+    config.write_text(_MARK + yaml.safe_dump(keys, sort_keys=False, default_flow_style=None))
     accounts.drop(columns="truly_fraud").to_parquet(keys["input"], index=False)
     return config
 
@@ -51,20 +51,28 @@ def run_demo(folder: Path, engine: str) -> None:
     with terminal.progress():
         result = run_job(load_config(config, changes), parse_date(None), Options(replace=True))
     terminal.print_summary(result)
+
     outputs = Outputs(DirectStore(result.output))
     queue = pd.DataFrame(outputs.rows(outputs.view("review_queue", outputs.last_run(result.run_date))))
     queue = queue.merge(accounts[["account_id", "truly_fraud"]]).sort_values("rank")
     verdicts = queue.assign(verdict=np.where(queue.truly_fraud, "positive", "negative"))
     verdicts[["account_id", "verdict"]].to_csv(folder / "verdicts.csv", index=False)
-    top = queue[queue.kind == "top"]
-    out = terminal.console()
-    out.print("\nTop suspects among the unlabeled accounts", style="bold")
-    shown = top.assign(reasons=top.reasons.map(flat_text))[["account_id", "score", "truly_fraud", "reasons"]]
-    terminal.print_table(list(shown), shown.head(_SHOWN).itertuples(index=False))
-    base_rate = accounts.truly_fraud[~accounts.confirmed_fraud].mean()
-    out.print(
-        f"\nThe accounts are synthetic, so the truth is known: {top.truly_fraud.sum()} of the top 100 are hidden "
-        f"fraud, against {100 * base_rate:.0f} in 100 at random.\nTo count the hidden fraud from the true answers to "
-        f"this queue: pu-spark verdicts {config} {folder / 'verdicts.csv'}\n"
-        f"To see the queue as investigators get it: pu-spark queue {config} --out queue.xlsx"
+
+    _print_suspects(queue[queue.kind == "top"], accounts)
+    terminal.console().print(
+        f"\nTo see the queue as investigators get it:\n  pu-spark queue {config} --out queue.xlsx\n"
+        f"To count the hidden fraud from its true answers:\n  pu-spark verdicts {config} {folder / 'verdicts.csv'}"
     )
+
+
+def _print_suspects(top: pd.DataFrame, accounts: pd.DataFrame) -> None:
+    out = terminal.console()
+    out.print("\nTop suspects among the unlabeled accounts, which are synthetic, so the truth is known", style="bold")
+    rows = [
+        (row.account_id, f"{row.score:.3f}", row.truly_fraud, reason_text(row.reasons[0]) if row.reasons else "")
+        for row in top.head(_SHOWN).itertuples()
+    ]
+    terminal.print_table(["account_id", "score", "truly_fraud", "main reason"], rows)
+    hits = top.truly_fraud.sum()
+    base_rate = accounts.truly_fraud[~accounts.confirmed_fraud].mean()
+    out.print(f"{hits} of the top {len(top)} are hidden fraud, against {len(top) * base_rate:.0f} at random.")

@@ -27,8 +27,9 @@ from pu_spark.data.text import TextColumns, TextOptions
 from pu_spark.data.text.options import is_among
 from pu_spark.engines.choice import is_local_path, started
 
+FILL_IN = "FILL IN"  # marks a key that could not be guessed
 _ROWS = 200_000
-_TIME_COMMENT = "when each row happened; rows too new to have labels are scored but not learned from"
+_TIME_COMMENT = "when each row happened; the newest rows, not yet labeled, are only scored"
 
 Guesses = dict[str, tuple[Any, str]]  # each key's value, and a comment on it
 
@@ -55,8 +56,8 @@ def _main_keys(location: str, columns: list[ColumnFacts], settled: dict[str, Any
     """The four keys that every job needs."""
     guesses: Guesses = {
         "input": (location, ""),
-        "id": (None, "FILL IN: no column is unique. Name several that are unique together"),
-        "label": (None, "FILL IN: the column that marks known positives, or give `positives`, a file of ids"),
+        "id": (None, f"{FILL_IN}: no column is unique. Name several that are unique together, or add a row number"),
+        "label": (None, f"{FILL_IN}: the column that marks known positives, or give `positives`, a file of ids"),
     }
     if ids := id_candidates(columns):
         guesses["id"] = ids[0].name, "unique and never null" + _others(ids)
@@ -117,7 +118,7 @@ def config_text(location: str, rows: pa.Table, settled: dict[str, Any]) -> str:
         "time": (times[0] if times else "created_at", _TIME_COMMENT),
         "label_delay": ("30d", "with `time`: how long a case takes to be confirmed; estimated when absent"),
         "negatives": ("cleared.csv", "ids that were checked and cleared"),
-        "value": ("amount", "what a row is worth if it is positive; the queue is then ordered by expected value"),
+        "value": ("amount", "what a row is worth if it is positive, to order the queue by"),
         "entities": (["device_id"], "columns whose shared values tie rows together"),
         "links": ("transfers.parquet", "pairs of row ids"),
         "group": ("customer_id", "rows that are held out together, and listed once"),

@@ -1,6 +1,7 @@
 """What a person sees: progress while a run lasts, and a summary when it ends."""
 
 import logging
+import math
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,6 +21,18 @@ _FORWARD = ("forward_auc", "forward_recall_at_top_100", "forward_recall_at_1pct"
 _HELD_OUT = ("auc", "recall_at_top_100", "recall_at_1pct", "lift_at_1pct", "recall_at_10pct", "flag_rate")
 _HELD_OUT_AFTER_VERDICTS = ("auc", "remaining_recall_at_1pct", "remaining_recall_at_10pct")
 _OTHERS = ("value_recall_at_top_100", "value_recall_at_1pct", "value_recall_at_10pct", "gain_over_baseline")
+_MEANINGS = {  # of each family of metrics, at a budget
+    "auc": "0.5 is chance, and 1 is perfect",
+    "forward_auc": "0.5 is chance, and 1 is perfect",
+    "recall": "share of the hidden positives in the {budget}",
+    "remaining_recall": "share of those still hidden in the {budget}",
+    "forward_recall": "share of the period's positives in its {budget}",
+    "value_recall": "share of their value in the {budget}",
+    "lift": "times as many as at random",
+    "gain_over_baseline": "recall in the top 5%, less a naive classifier's",
+    "flag_rate": "share of the labels that look wrong",
+}
+_BUDGETS = {"top_100": "top 100", "1pct": "top 1%", "10pct": "top 10%"}
 
 
 def console(stderr: bool = False) -> Console:
@@ -88,13 +101,16 @@ def progress() -> Iterator[None]:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    _print_aligned([header, *rows])
+
+
+def _print_aligned(rows: Sequence[Sequence[object]], indent: str = "") -> None:
     """No cell is cut or folded, so that an id can be copied."""
-    lines = [[*map(_cell, row)] for row in (header, *rows)]
+    lines = [[*map(_cell, row)] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
-        print(
-            "  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)).rstrip()
-        )
+        cells = [cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
+        print(indent + "  ".join(cells).rstrip())
 
 
 def print_rows(header: Sequence[str], rows: Iterator[Sequence[object]], most: int) -> None:
@@ -104,11 +120,11 @@ def print_rows(header: Sequence[str], rows: Iterator[Sequence[object]], most: in
 
 
 def _cell(value: object) -> str:
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
     if isinstance(value, float):
-        return "" if value != value else f"{value:.6g}" if abs(value) < 1e5 else f"{value:.0f}"
-    return "".join(
-        letter if letter.isprintable() else repr(letter)[1:-1] for letter in ("" if value is None else str(value))
-    )
+        return f"{value:.6g}" if abs(value) < 1e5 else f"{value:.0f}"
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str(value))
 
 
 def print_summary(result: "RunResult") -> None:
@@ -120,15 +136,12 @@ def print_summary(result: "RunResult") -> None:
     )
     out.print("Rows: " + ", ".join(f"{rows:,} {name.replace('_', ' ')}" for name, rows in result.row_counts.items()))
     metrics = {name: figures for name, *figures in result.metrics.itertuples(index=False)}
-    if "label_delay_days" in metrics:
-        days, young = round(metrics["label_delay_days"][0], 2), result.row_counts.get("young", 0)
+    if "label_delay_days" in metrics and (young := result.row_counts.get("young")):
+        days = round(metrics["label_delay_days"][0], 2)
         out.print(f"label_delay_days is {days:,g}, so {young:,} young rows are scored but not learned from.")
     held_out = _HELD_OUT_AFTER_VERDICTS if any(name.startswith("remaining_") for name in metrics) else _HELD_OUT
-    if "forward_auc" in metrics:
-        out.print("Fitted on the past, and judged on the newest period that has its labels:")
-        _print_figures(metrics, _FORWARD)
-        out.print("Held out from all times:")
-    _print_figures(metrics, held_out + _OTHERS)
+    _print_figures("Fitted on the past, and judged on the newest period that has its labels", metrics, _FORWARD)
+    _print_figures("Held out from all times" if "forward_auc" in metrics else "Held out", metrics, held_out + _OTHERS)
     for warning in result.warnings:
         out.print(f"Warning: {warning}", style="yellow")
     out.print(f"Tables in {result.output}: {', '.join(result.tables)}")
@@ -136,11 +149,17 @@ def print_summary(result: "RunResult") -> None:
         out.print(f"Report: {result.report}")
 
 
-def _print_figures(metrics: dict[str, list[float]], names: Sequence[str]) -> None:
+def _print_figures(title: str, metrics: dict[str, list[float]], names: Sequence[str]) -> None:
+    """Those of `names` that the run has, each with its interval and its meaning."""
+    lines = []
     for name in filter(metrics.__contains__, names):
         value, lower, upper = metrics[name]
-        interval = f"  ({lower:.3g} to {upper:.3g})" if lower == lower else ""
-        console().print(f"  {name:<26} {value:.3g}{interval}")
+        interval = "" if math.isnan(lower) else f"({lower:.3g} to {upper:.3g})"
+        family, _, budget = name.partition("_at_")
+        lines.append((name, f"{value:.3g}", interval, _MEANINGS[family].format(budget=_BUDGETS.get(budget))))
+    if lines:
+        console().print(f"{title}, with 95% intervals:")
+        _print_aligned(lines, indent="  ")
 
 
 def print_recorded(recorded: "Recorded") -> None:
@@ -169,7 +188,7 @@ def print_comparison(table: Any) -> None:
         (row["method"], cell(row, "auc"), cell(row, "recall_at_5pct"), f"{row['seconds']:.1f}")
         for _, row in table.iterrows()
     ]
-    print_table(["method", "AUC, P against U", "recall in the top 5% of U", "seconds"], rows)
+    print_table(["method", "held-out AUC", "recall in the top 5%", "seconds"], rows)
     console().print(
         "Intervals are 95%. 'within noise' means that these positives cannot tell the method from the best one.\n"
         "The figures hold for hidden positives only if the known ones are a random draw of them."

@@ -28,7 +28,16 @@ class Suggestions(NamedTuple):
     rows: dict[tuple[str, str], int]  # for the classes that are listed
 
 
+def metric_family(family: str, values: dict[str, float]) -> list[tuple[str, float]]:
+    """The NAME and the value of each metric called `family:NAME`, largest first."""
+    prefix = f"{family}:"
+    members = [(name.removeprefix(prefix), value) for name, value in values.items() if name.startswith(prefix)]
+    return sorted(members, key=lambda member: -member[1])
+
+
 class Facts:
+    """One run's rows in the output tables. Each part is read when the report first asks for it."""
+
     def __init__(self, outputs: Outputs, run: PastRun) -> None:
         self._outputs = outputs
         self.run = run
@@ -44,10 +53,8 @@ class Facts:
         row = self.metrics.get(metric)
         return Count(row["value"], row["lower"], row["upper"]) if row else None
 
-    def by_name(self, family: str) -> list[tuple[str, float]]:
-        """The metrics called `family:NAME`, largest first."""
-        named = [(name.partition(":"), row["value"]) for name, row in self.metrics.items()]
-        return sorted(((name, value) for (of, _, name), value in named if of == family and name), key=lambda p: -p[1])
+    def family(self, family: str) -> list[tuple[str, float]]:
+        return metric_family(family, {name: row["value"] for name, row in self.metrics.items()})
 
     @cached_property
     def fitting_run(self) -> PastRun | None:
@@ -91,7 +98,7 @@ class Facts:
     @cached_property
     def suggestions(self) -> Suggestions:
         """For the classes that have the most flagged rows."""
-        rows = {tuple(json.loads(pair)): int(count) for pair, count in self.by_name("suggested")}
+        rows = {tuple(json.loads(pair)): int(count) for pair, count in self.family("suggested")}
         sides: list[Counter[str]] = [Counter(), Counter()]
         for pair, count in rows.items():
             for side, name in zip(sides, pair, strict=True):
@@ -104,5 +111,5 @@ class Facts:
         """The categories whose labels disagree with the other columns, worst first."""
         return [
             dict(zip(("column", "category", "action"), json.loads(name), strict=True)) | self.metrics[f"source:{name}"]
-            for name, _ in self.by_name("source")
+            for name, _ in self.family("source")
         ]

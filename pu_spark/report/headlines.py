@@ -108,13 +108,14 @@ def _value_recall(facts: Facts) -> Tile | None:
 
 
 def _baseline(facts: Facts) -> Tile | None:
-    gain, theirs = facts.figure("gain_over_baseline"), facts.figure("baseline_recall_at_5pct")
-    if not (gain and theirs):
+    gain = facts.figure("gain_over_baseline")
+    baseline = facts.figure("baseline_recall_at_5pct")
+    if not (gain and baseline):
         return None
     figure = "Better" if gain.lower > 0 else "Worse" if gain.upper < 0 else "About the same"
     detail = (
-        f"The model's top 5% holds {theirs.value + gain.value:.1%} of the held-out known cases, and that of a quick "
-        f"naive classifier on the same columns {theirs.value:.1%}."
+        f"The model's top 5% holds {baseline.value + gain.value:.1%} of the held-out known cases, and that of a quick "
+        f"naive classifier on the same columns {baseline.value:.1%}."
     )
     if "label_delay_days" in facts.metrics:
         detail += " Both are held out from all times."
@@ -148,7 +149,7 @@ def summary(facts: Facts) -> list[str]:
         said.append(f"Too much of the audit of {facts.audit[0][0]} is unanswered to say {question}.")
     elif not facts.audit:
         said.append(f"{question.capitalize()} is not known until an audit is answered.")
-    if drifted := [name for name, index in facts.by_name("drift") if index > LARGE_DRIFT]:
+    if drifted := [name for name, index in facts.family("drift") if index > LARGE_DRIFT]:
         said.append(f"{len(drifted)} of the input's columns changed markedly since the last run.")
     return said
 
@@ -159,8 +160,8 @@ def _of_ranking(facts: Facts) -> list[str]:
     if run.model_run_id != run.run_id:
         known += " that a stored model learned from"
     said = [f"{run.row_counts['unlabeled']:,} unlabeled rows were ranked by likeness to {known}."]
-    if delay := facts.figure("label_delay_days"):
-        days, young = round(delay.value, 2), run.row_counts.get("young", 0)
+    if (delay := facts.figure("label_delay_days")) and (young := run.row_counts.get("young")):
+        days = round(delay.value, 2)
         said.append(f"Labels take {days:,g} days to arrive, so {young:,} rows are too new to learn from.")
     return said + _of_the_queue(facts)
 
@@ -168,7 +169,7 @@ def _of_ranking(facts: Facts) -> list[str]:
 def _of_labels(facts: Facts) -> list[str]:
     said = []
     if facts.run.row_counts["flagged"]:
-        name, rate = facts.by_name("flag_rate")[0]
+        name, rate = facts.family("flag_rate")[0]
         said.append(f"The label most in doubt is '{name}', with {rate:.1%} of its rows flagged.")
     said.append("A flag is a reason to look again: hard cases are flagged too. The input was not changed.")
     return said + _of_the_queue(facts)

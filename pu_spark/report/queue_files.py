@@ -88,9 +88,10 @@ def _styles() -> list[NamedStyle]:
         "sentences": wrapped,
         "answer": typed,
         "remark": typed,
+        "number": plain | right | {"number_format": "General"},
+        "heading": heading,
+        "right heading": heading | right,
     }
-    styles |= {"number": plain | right | {"number_format": "General"}}
-    styles |= {"heading": heading, "right heading": heading | right}
     return [NamedStyle(f"Queue {role}", **style) for role, style in styles.items()]
 
 

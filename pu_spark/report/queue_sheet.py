@@ -41,14 +41,15 @@ def queue_sheet(queue: pa.Table, date: datetime.date, question: Question, value:
     if isinstance(question, WhichClass):
         given = [SheetColumn("given_label", "text", values_of(queue, "given_label"))]
         shown = [column for column in shown if not is_among(column.name, [question.column])]
-    told = [column for column in (_related(queue, value), _reasons(queue)) if any(column.cells)]
+    explanations = [column for column in (_related(queue, value), _reasons(queue)) if any(column.cells)]
 
     # `verdicts` finds its columns by name, so no other may have one of those.
     taken = [*(column.name for column in keys + asked), *answer_columns(question)]
     taken += [spare_column(field.name) for field in ids]
-    given, told = _renamed(given, taken, "queue"), _renamed(told, taken, "queue")
-    shown = _renamed(shown, [*taken, *(column.name for column in given + told)], "input")
-    return [*keys, *given, *asked, *shown, *told]
+    given = _renamed(given, taken, "queue")
+    explanations = _renamed(explanations, taken, "queue")
+    shown = _renamed(shown, [*taken, *(column.name for column in given + explanations)], "input")
+    return [*keys, *given, *asked, *shown, *explanations]
 
 
 def shuffled(queue: pa.Table, date: datetime.date) -> pa.Table:

@@ -5,6 +5,7 @@ from typing import Any
 
 from pu_spark.core.contracts import Metric
 from pu_spark.report import charts
+from pu_spark.report.facts import metric_family
 from pu_spark.report.page import template
 
 _HEADLINES = {
@@ -20,12 +21,10 @@ def summary_html(
 ) -> str:
     """`recall_curve` holds the arguments of `charts.recall`."""
     by_name = {metric.metric: metric for metric in metrics}
-    prefix = "importance:"
-    importance = [(name.removeprefix(prefix), each.value) for name, each in by_name.items() if name.startswith(prefix)]
     return template("summary.html").render(
         title=title,
         headlines=[(words, by_name[name]) for name, words in _HEADLINES.items() if name in by_name],
         warnings=warnings,
         recall=recall_curve and charts.recall(*recall_curve),
-        importance=sorted(importance, key=lambda pair: -pair[1]),
+        importance=metric_family("importance", {metric.metric: metric.value for metric in metrics}),
     )
