@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import yaml
@@ -99,11 +100,32 @@ def test_spark_submit_gives_what_pandas_gives(accounts):
         assert found[column].tolist() == pytest.approx(expected[column].tolist(), abs=1e-9)
 
 
-def test_the_two_nights_page(chosen_by_auto, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    for line in re.findall(r"(?m)^pu-spark (.*)", (ROOT / "docs/two-nights.md").read_text()):
+def follow(guide):
+    for line in re.findall(r"(?m)^pu-spark (.*)", (ROOT / "docs" / guide).read_text()):
         words = subprocess.check_output(["bash", "-c", f"printf '%s\\n' {line}"], text=True).splitlines()
         assert exit_code(*words) == 0
+
+
+@pytest.mark.parametrize("engine", ["local"])
+def test_the_guide_to_ranking_a_table(chosen_by_auto, accounts):
+    follow("own-table.md")
+    scores = pd.read_csv("scores.csv").merge(accounts)
+    assert len(scores) == (~accounts.confirmed_fraud).sum()
+    assert scores.nlargest(20, "score").truly_fraud.mean() > 0.6
+
+
+@pytest.mark.parametrize("engine", ["local"])
+def test_the_guide_to_wrong_labels(chosen_by_auto, accounts):
+    follow("wrong-labels.md")
+    rows = pd.read_parquet("corrected.parquet").merge(accounts)
+    right = np.select([rows.mean_amount > 80, rows.account_age_days < 180], ["premium", "new"], "standard")
+    assert (rows.corrected_label != right).sum() < (rows.segment != right).sum() / 2
+    assert len(pd.read_excel("labels.xlsx")) == 400
+
+
+def test_the_two_nights_page(chosen_by_auto, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    follow("two-nights.md")
     printed = capsys.readouterr().out
     assert printed.count(f"{chosen_by_auto} engine") == 2
     sheet = pd.read_excel("queue.xlsx")
