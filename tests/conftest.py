@@ -22,6 +22,8 @@ def spark(tmp_path_factory):
 always_on_both = pytest.mark.parametrize(
     "engine", ["local", pytest.param("spark", marks=pytest.mark.spark)], indirect=True
 )
+# For a rule that is written above the engines, and asks nothing of one that another test does not.
+local_only = pytest.mark.parametrize("engine", ["local"], indirect=True)
 
 
 @pytest.fixture(params=["local", pytest.param("spark", marks=[pytest.mark.spark, pytest.mark.slow])])

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import pu_spark as pu
+from tests.conftest import local_only
 from tests.job.conftest import FIRST, FRAME, SECOND, THIRD, TRUTH
 from tests.tables import blobs
 from tests.test_cli import exit_code
@@ -52,6 +53,7 @@ def test_lost_labels_stop_the_night(job, how):
     run(losing(0.6), THIRD, force=True)
 
 
+@local_only
 def test_verdicts_do_not_hide_an_empty_label_column_and_rows_may_leave(job):
     job.run(FRAME, review={"top": 300})
     job.answer(job.rows("review_queue").id)
@@ -70,6 +72,7 @@ def test_verdicts_do_not_hide_an_empty_label_column_and_rows_may_leave(job):
         ({"method": "dps"}, "task"),
     ],
 )
+@local_only
 def test_another_job_is_refused_on_every_date_and_leaves_no_trace(job, date, keys, key):
     job.run(FRAME[:600], SECOND)
     with pytest.raises(pu.InputError, match=f"another job: tonight's {key} is"):
@@ -77,6 +80,7 @@ def test_another_job_is_refused_on_every_date_and_leaves_no_trace(job, date, key
     assert len(job.rows("runs")) == 1
 
 
+@local_only
 def test_the_same_job_may_move_and_change_its_features_and_method(job):
     job.run(FRAME)
     shutil.move("in.parquet", "moved.parquet")
@@ -85,6 +89,7 @@ def test_the_same_job_may_move_and_change_its_features_and_method(job):
     assert job.run(date=SECOND, input="moved.parquet", exclude="d", label="S", method="naive").method == "naive"
 
 
+@local_only
 def test_verdicts_follow_a_renamed_label_and_never_another(job):
     job.run(FRAME)
     job.answer(job.rows("review_queue").id)
@@ -109,6 +114,7 @@ def test_a_reviewed_group_stays_out_of_the_top_but_not_out_of_the_audit(job):
     assert (1 / second.draw_probability).sum() == pytest.approx(result.row_counts["unlabeled"] - 10)
 
 
+@local_only
 def test_withdrawn_verdicts_are_as_if_never_given(job, capsys):
     job.run(FRAME, review={"top": 50, "audit": 400})
     queue = job.rows("review_queue").id
@@ -135,6 +141,7 @@ def test_an_unsure_verdict_is_no_answer_and_takes_the_prior_with_it(job):
     assert not job.rows("review_queue", SECOND).query("kind == 'top'").id.isin(queue[:150]).any()
 
 
+@local_only
 def test_after_verdicts_the_headline_recall_is_that_of_the_open_rows(job):
     frame, truth = blobs(20_000, prior=0.06, labelled=0.5, shift=2.5)
     job.run(frame, review={"top": 350, "audit": 0}, method={"trees": 100})
@@ -149,6 +156,7 @@ def test_after_verdicts_the_headline_recall_is_that_of_the_open_rows(job):
     assert f"would find about {value:.0%}" in result.report.read_text()
 
 
+@local_only
 def test_a_late_verdict_leaves_a_pruned_dates_report_whole(job):
     job.run(FRAME)
     queue = job.rows("review_queue").id
@@ -161,6 +169,7 @@ def test_a_late_verdict_leaves_a_pruned_dates_report_whole(job):
     assert f"By the audit of {FIRST}" in Path(f"out/reports/{SECOND}.html").read_text()
 
 
+@local_only
 def test_a_reviewed_group_stays_out_after_its_reviewed_row_has_left(job):
     frame = pd.concat([FRAME[:1000]] * 3, ignore_index=True).assign(id=range(3000))
     frame["customer"] = frame.id % 1000
@@ -173,6 +182,7 @@ def test_a_reviewed_group_stays_out_after_its_reviewed_row_has_left(job):
     assert not (second % 1000).isin(first % 1000).any()
 
 
+@local_only
 def test_verdicts_pass_neither_to_a_wider_label_nor_to_another_list(job):
     job.run(FRAME)
     job.answer(job.rows("review_queue").id)
@@ -183,6 +193,7 @@ def test_verdicts_pass_neither_to_a_wider_label_nor_to_another_list(job):
         job.run(FRAME.assign(s=0), SECOND, positives="churned.csv", force=True)
 
 
+@local_only
 def test_replacing_a_date_still_owes_the_night_before_its_labels(job):
     job.run(FRAME)
     job.run(date=SECOND)

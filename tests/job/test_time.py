@@ -11,6 +11,7 @@ from sklearn.metrics import roc_auc_score
 
 import pu_spark as pu
 from pu_spark.cli.init import config_text
+from tests.conftest import local_only
 from tests.job.conftest import FIRST, SECOND, THIRD
 from tests.streams import START, payments, seen_on
 
@@ -132,6 +133,23 @@ def test_the_probabilities_of_young_rows_add_up_to_their_positives():
         assert probability[rows].sum() == pytest.approx(stream.truth[table.index][rows].sum(), rel=0.12)
 
 
+@local_only
+def test_after_a_review_they_add_up_to_the_positives_that_are_left(job):
+    stream = payments(15_000).drop(columns=["old_sign", "card", "device"])
+    stream["new_sign"] = np.random.default_rng(1).normal(2 * stream.truth)
+    table, truth = seen_on(stream, 200), stream.set_index("id").truth
+    keys = KEYS | {"label_delay": "60d", "prior": 0.06, "review": {"top": 80, "audit": 0, "recent": "60d"}}
+    job.run(table, **keys)
+    reviewed = job.rows("review_queue").id
+    job.answer(reviewed, np.where(truth[reviewed], "positive", "negative"))
+    job.run(date=SECOND, **keys)
+    young = table.id[table.time > table.time.max() - pd.Timedelta(days=60)]
+    left = job.rows("scores", SECOND).set_index("id").loc[young].query("not is_labeled")
+    assert truth[reviewed].sum() > 0.25 * truth[left.index].sum()
+    assert left.probability.sum() == pytest.approx(truth[left.index].sum(), rel=0.2)
+
+
+@local_only
 def test_a_sliding_window_does_not_warn_of_its_own_clock(job):
     stream = payments(30_000).drop(columns=["old_sign", "new_sign"])
     for date, day in ((FIRST, 100), (SECOND, 143)):
@@ -141,6 +159,7 @@ def test_a_sliding_window_does_not_warn_of_its_own_clock(job):
     assert [warning for warning in result.warnings if "drifted" in warning] == []
 
 
+@local_only
 def test_a_backfill_uses_no_verdict_on_a_later_queue(job):
     job.run(TABLE, SECOND, **KEYS)
     answered = job.rows("review_queue").id[:30]
@@ -165,6 +184,7 @@ def test_a_stored_model_scores_a_table_of_new_rows_alone(job):
     assert "auc" not in figures(result).index
 
 
+@local_only
 def test_a_backfill_takes_no_later_model(job):
     first = job.run(TABLE, FIRST, **KEYS)
     job.run(date=THIRD, **KEYS)
@@ -172,6 +192,7 @@ def test_a_backfill_takes_no_later_model(job):
     assert job.rows("runs", SECOND).model_run_id.tolist() == [first.run_id]
 
 
+@local_only
 def test_recent_is_refused_for_a_stored_model_without_time(job):
     job.run(TABLE, label="label", exclude="time")
     with pytest.raises(pu.InputError, match="the stored model has none"):
@@ -204,6 +225,7 @@ def test_a_class_of_young_rows_alone_is_refused_by_name():
         pu.fit(table, "label_noise", **KEYS)
 
 
+@local_only
 def test_a_column_that_breaks_in_young_rows_is_warned_of(job):
     job.run(TABLE, **KEYS | {"label_delay": "60d"})
     broken = TABLE.assign(amount=TABLE.amount.mask(TABLE.time > START + pd.Timedelta(days=125)))

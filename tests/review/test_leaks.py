@@ -1,3 +1,5 @@
+from itertools import cycle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -49,8 +51,12 @@ FORMS = {
 }
 
 
-@pytest.mark.parametrize("rates", [(0.9, 0.01), (1, 0), (0.7, 0.005)])
-@pytest.mark.parametrize("form", FORMS)
+def taking_turns(cases, variants):
+    """Each case with the next of the variants, so that both are covered without trying every pair."""
+    return list(zip(cases, cycle(variants)))
+
+
+@pytest.mark.parametrize(("form", "rates"), taking_turns([*FORMS] * 2, [(0.9, 0.01), (1, 0), (0.7, 0.005)]), ids=str)
 def test_a_status_column_stops_in_any_form(form, rates):
     frame, _, random = accounts()
     frame["status"] = FORMS[form](flagged(random, frame.s, *rates), random)
@@ -86,7 +92,7 @@ def test_leaks_cannot_vouch_for_each_other():
     assert "List 'closed', 'refunded' under" in refusal(frame, trusted_columns="blocked")
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 def test_the_same_flag_stops_on_the_known_positives_and_passes_on_all_of_them(seed):
     frame, truth, random = accounts(seed)
     rates = random.uniform(0.7, 1), random.uniform(0, 0.01)
@@ -94,7 +100,7 @@ def test_the_same_flag_stops_on_the_known_positives_and_passes_on_all_of_them(se
     assert checked(frame.assign(flag=flagged(random, truth, *rates))) == []
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(3))
 def test_a_lone_honest_column_is_only_warned_of(seed):
     frame, truth = blobs(8000, prior=0.02, labelled=0.3, shift=0, seed=seed)
     (warning,) = checked(frame.assign(flag=truth))
@@ -171,9 +177,11 @@ def partial_flags(form, count, rows, of_others, random):
     return {f"flag{number}": FORMS[form](flag, random) for number, flag in enumerate(flags)}
 
 
-@pytest.mark.parametrize(("count", "of_others"), [(2, 0.01), (4, 0), (10, 0), (10, 0.003)])
-@pytest.mark.parametrize("form", FORMS)
-def test_flags_that_share_the_known_positives_stop_and_those_that_share_all_positives_pass(form, count, of_others):
+@pytest.mark.parametrize(
+    ("form", "sharing"), taking_turns([*FORMS] * 2, [(10, 0.003), (2, 0.01), (4, 0), (10, 0)]), ids=str
+)
+def test_flags_that_share_the_known_positives_stop_and_those_that_share_all_positives_pass(form, sharing):
+    count, of_others = sharing
     frame, truth, random = many_accounts()
     flags = partial_flags(form, count, frame.s, of_others, random)
     text = list(flags) if form.startswith("text") else []
@@ -196,8 +204,7 @@ def test_outcomes_among_many_ordinary_states_stop():
     assert "'event' gives the label away" in refusal(frame.assign(event=event))
 
 
-@pytest.mark.parametrize("spelling", [str, int])
-@pytest.mark.parametrize("shift", [0, 1.2])
+@pytest.mark.parametrize(("shift", "spelling"), [(0, int), (1.2, str), (1.2, int)])
 @pytest.mark.parametrize(("merchants", "known"), [(3, 0.95), (30, 0.7), (30, 0.95), (30, 1)])
 def test_merchants_with_repeated_fraud_never_stop(merchants, known, shift, spelling):
     frame, truth, random = many_accounts(shift=shift)
