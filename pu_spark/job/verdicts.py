@@ -20,6 +20,7 @@ from pu_spark.report.queue_sheet import shuffled
 from pu_spark.review.findings import Findings
 from pu_spark.store.delta_store import View
 from pu_spark.store.outputs import Outputs, PastRun, RunKey, id_columns, of_run
+from pu_spark.store.ownership import check_own_tables
 from pu_spark.store.publication import Publication
 from pu_spark.store.schemas import AUDIT_METRICS, schema_of, values_of
 
@@ -43,6 +44,7 @@ def record_verdicts(outputs: Outputs, file: str, options: TextOptions) -> Record
     ids = outputs.id_fields("audits")
     files, blank = _read_files(outputs, newest, file, options, ids)
     outputs.check_writable()
+    check_own_tables(outputs, outputs.succeeded_runs())
     with outputs.locked():
         queues = _Queues(outputs)
         before = _stored_by_id(outputs)
