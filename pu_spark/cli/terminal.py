@@ -139,6 +139,8 @@ def print_summary(result: "RunResult") -> None:
     if "label_delay_days" in metrics and (young := result.row_counts.get("young")):
         days = round(metrics["label_delay_days"][0], 2)
         out.print(f"label_delay_days is {days:,g}, so {young:,} young rows are scored but not learned from.")
+    if "cleared_rows_learned" in metrics:
+        out.print(f"The model learned from {metrics['cleared_rows_learned'][0]:,.0f} cleared rows.")
     held_out = _HELD_OUT_AFTER_VERDICTS if any(name.startswith("remaining_") for name in metrics) else _HELD_OUT
     _print_figures("Fitted on the past, and judged on the newest period that has its labels", metrics, _FORWARD)
     _print_figures("Held out from all times" if "forward_auc" in metrics else "Held out", metrics, held_out + _OTHERS)
