@@ -5,6 +5,7 @@ words    the bag's words, which follow those features, as (starts, indices) by r
 rising   bool [feature]; a split on such a feature must leave the larger share of class 1 on the right
 entries  uint32, `row << 8 | class`; each node owns a slice, and a split partitions that slice
 counts   int32, rows at `bin * classes + class` for the feature being tried; zero between features
+holders  int32 [word, class], the rows of the node that hold each word; `word_rows` is their sum over the classes
 nodes    int32 [node, (feature, bin, left, right)], parents first
 
 A row goes left when its bin is at most the node's. A child below zero is a leaf with the code `~child`.
@@ -87,28 +88,32 @@ def _count(
 
 
 @inlined
-def _count_words(
-    by_row: Sparse, entries: np.ndarray, start: int, end: int, classes: int, step: int, holders: np.ndarray
-) -> None:
-    """Add `step` at `word * classes + class` for each word of each row in a slice."""
+def _count_words(by_row: Sparse, entries: np.ndarray, step: int, holders: np.ndarray, word_rows: np.ndarray) -> None:
+    """Add `step` to the counts of each word of each of these entries."""
     starts, words = by_row
-    for entry in entries[start:end]:
+    for entry in entries:
+        label = np.uint64(entry & 255)
         for at in range(starts[entry >> 8], starts[(entry >> 8) + 1]):
-            holders[np.uint64(words[np.uint64(at)] * classes + (entry & 255))] += step
+            word = np.uint64(words[np.uint64(at)])
+            holders[word, label] += step
+            word_rows[word] += step
 
 
 @inlined
-def _look_up_word(
-    word: int, holders: np.ndarray, totals: np.ndarray, classes: int, counts: np.ndarray, present: np.ndarray
-) -> int:
-    """What `_count` would give for a word, without visiting the rows."""
-    absent, held = 0, 0
+def _purity(left_squares: int, left_rows: int, right_squares: int, right_rows: int) -> float:
+    """Each side's squared class counts over its rows, added up. The higher it is, the lower the Gini impurity."""
+    return (float(left_squares) * right_rows + float(right_squares) * left_rows) / (left_rows * right_rows)
+
+
+@inlined
+def _word_purity(holders: np.ndarray, word: int, held: int, totals: np.ndarray, classes: int, rows: int) -> float:
+    """The purity of the split on a word that `held` of the rows hold."""
+    left_squares, right_squares = 0, 0
     for label in range(classes):
-        counts[classes + label] = holders[word * classes + label]
-        counts[label] = totals[label] - counts[classes + label]
-        absent, held = absent + counts[label], held + counts[classes + label]
-    present[0], present[1] = absent == 0, 1
-    return 2 if absent and held else 1
+        holding = np.int64(holders[np.uint64(word), label])
+        left_squares += (totals[label] - holding) * (totals[label] - holding)
+        right_squares += holding * holding
+    return _purity(left_squares, rows - held, right_squares, held)
 
 
 @inlined
@@ -136,7 +141,7 @@ def _best_cut(
             left_squares += held * held
             right_squares += (totals[label] - held) * (totals[label] - held)
         right_rows = rows - left_rows
-        purity = (float(left_squares) * right_rows + float(right_squares) * left_rows) / (left_rows * right_rows)
+        purity = _purity(left_squares, left_rows, right_squares, right_rows)
         better = (left_rows >= min_leaf) & (right_rows >= min_leaf) & (purity > best)
         best = purity if better else best
         best_position = position if better else best_position
@@ -209,10 +214,11 @@ def grow(
     nodes[0, FEATURE], nodes[0, BIN], nodes[0, RIGHT] = -1, 0, -1
     used = 1
     orders = [_shuffled(width, _keyed(seed, 0))]  # in which the features are tried at each depth
-    constants, is_constant, marked = np.empty(width, np.int64), np.zeros(width, np.bool_), 0
+    constants, is_constant, marked = np.empty(dense, np.int64), np.zeros(dense, np.bool_), 0
     counts, totals, left = (np.zeros(256 * classes, np.int32), np.zeros(classes, np.int64), np.zeros(classes, np.int64))
     touched, present = np.zeros(256, np.uint8), np.empty(256, np.int64)
-    holders, counted_start, counted_end = np.zeros((width - dense) * classes, np.int32), -1, -1
+    holders, word_rows = np.zeros((width - dense, classes), np.int32), np.zeros(width - dense, np.int32)
+    counted_start, counted_end = -1, -1  # the slice that those count
     holds_word = np.zeros(size, np.uint8)
     # Each waiting node: its slice, its parent, side and depth, and how many of `constants` are constant in it.
     waiting = [(0, size, 0, LEFT, 0, 0)]
@@ -226,14 +232,17 @@ def grow(
 
         best, best_feature, best_bin = -1.0, -1, 0
         if rows >= 2 * min_leaf and totals[entries[start] & 255] < rows:
+            unsplit = 0.0  # the node's own purity
             if width > dense:
                 # A word splits off few rows, so a left child's counts come cheapest from its parent's.
                 if start == counted_start:
-                    _count_words(by_row, entries, end, counted_end, classes, -1, holders)
+                    _count_words(by_row, entries[end:counted_end], -1, holders, word_rows)
                 else:
-                    holders[:] = 0
-                    _count_words(by_row, entries, start, end, classes, 1, holders)
+                    _count_words(by_row, entries[counted_start:counted_end], -1, holders, word_rows)
+                    _count_words(by_row, entries[start:end], 1, holders, word_rows)
                 counted_start, counted_end = start, end
+                for label in range(classes):
+                    unsplit += totals[label] * totals[label] / rows
             while marked > constant:
                 marked -= 1
                 is_constant[constants[marked]] = False
@@ -241,12 +250,21 @@ def grow(
             if depth == len(orders):
                 orders.append(_shuffled(width, key))
             for feature in orders[depth]:
+                if varied == tried:
+                    break
+                if feature >= dense:
+                    held = word_rows[np.uint64(feature - dense)]
+                    fewer = min(held, rows - held)
+                    varied += fewer > 0
+                    # Each row that is split off adds less than 2 to the purity, so most words need no closer look.
+                    if (fewer >= min_leaf) & (unsplit + 2 * fewer > best):
+                        purity = _word_purity(holders, feature - dense, held, totals, classes, rows)
+                        if purity > best:
+                            best, best_feature, best_bin = purity, feature, 0
+                    continue
                 if is_constant[np.uint64(feature)]:
                     continue
-                if feature < dense:
-                    found = _count(bins[feature], entries, start, end, classes, counts, touched, present)
-                else:
-                    found = _look_up_word(feature - dense, holders, totals, classes, counts, present)
+                found = _count(bins[feature], entries, start, end, classes, counts, touched, present)
                 if found == 1:
                     is_constant[feature], constants[marked] = True, feature
                     marked += 1
@@ -263,8 +281,6 @@ def grow(
                     touched[bin_] = 0
                     for label in range(classes):
                         counts[bin_ * np.uint64(classes) + np.uint64(label)] = 0
-                if varied == tried:
-                    break
 
         if best_feature < 0:
             state[0] = seed

@@ -128,13 +128,15 @@ def test_arrays_that_would_read_out_of_bounds_are_refused(column, value):
         Forest(nodes, forest.starts, forest.multipliers, 1, 2, 0)
 
 
-def test_sparse_words_grow_the_same_tree_as_dense_flags():
+@pytest.mark.parametrize("settings", [TreeSettings(3), TreeSettings(2, min_leaf=4), TreeSettings(40, feature_share=1)])
+def test_sparse_words_grow_the_same_tree_as_dense_flags(settings):
     random = np.random.default_rng(0)
-    numbers, words = random.integers(9, size=(2, 500)), random.random((500, 30)) < 0.1
-    labels = random.integers(3, size=500)
+    numbers = random.integers(9, size=(2, 500))
+    labels = random.integers(settings.classes, size=500)
+    is_own_word = labels[:, None] == np.arange(30)
+    words = random.random((500, 30)) < np.geomspace(0.002, 0.9, 30) + 0.6 * is_own_word
     sparse, dense = (
-        grown(TreeSettings(3), data, labels, 2)[1]
-        for data in (binned(numbers, words), binned(np.vstack([numbers, words.T])))
+        grown(settings, data, labels, 2)[1] for data in (binned(numbers, words), binned(np.vstack([numbers, words.T])))
     )
     assert np.array_equal(sparse.nodes, dense.nodes)
 
