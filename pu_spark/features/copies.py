@@ -113,8 +113,8 @@ def _columns(features: Features) -> Iterator[np.ndarray]:
     for codes in features.categories:
         yield codes.astype(float)
     for words in features.words:
-        running = np.append(np.uint64(0), np.cumsum(scramble(words.indices.astype(np.uint64), "word")))
-        yield (np.diff(running[words.indptr]) >> np.uint64(11)).astype(float)
+        sums = words @ scramble(np.arange(words.shape[1], dtype=np.uint64), "word")
+        yield (sums >> np.uint64(11)).astype(float)
 
 
 @kernel

@@ -174,9 +174,9 @@ def _word_levels(column: Column, series: pd.Series, rarity: np.ndarray, groups: 
     rows = np.bincount(presence.indices, minlength=len(distinct))
     common = np.where(rows >= _COMMON_ROWS, rows, 0)
     order = np.lexsort((-(presence.T @ rarity), -common))[:MAX_WORDS]
-    occurrence = np.empty(len(distinct), np.intp)
-    occurrence[numbers] = np.arange(len(numbers))
-    return Levels(column.name, words.spell(occurrence[order]), min(int((common > 0).sum()), len(order)))
+    listed_at = np.empty(len(distinct), np.intp)
+    listed_at[numbers] = np.arange(len(numbers))
+    return Levels(column.name, words.spell(listed_at[order]), min(int((common > 0).sum()), len(order)))
 
 
 def _parts(column: Column, series: pd.Series, clock: Clock | None) -> list[str]:

@@ -5,7 +5,7 @@ and each pair of neighbours instead. Words are matched by a 64-bit hash of their
 """
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import Self
@@ -30,6 +30,7 @@ UNSPACED_RANGES = (
     (0x20000, 0x3FFFF),
 )
 _CODE_POINTS = 0x110000
+_CHUNK_CHARACTERS = 1_000_000  # texts are split a chunk at a time, as that needs many times their size
 
 
 @cache
@@ -51,29 +52,53 @@ def _utf8(texts: list[str]) -> tuple[np.ndarray, np.ndarray]:
     return np.frombuffer(data, np.uint8), np.frombuffer(offsets, np.int64, len(texts) + 1)
 
 
+def _folded_chunks(texts: Iterable[str | None], tags: bool) -> Iterator[list[str]]:
+    """The texts as they are compared, in lists of about `_CHUNK_CHARACTERS`. The last may be empty."""
+    fold = str if tags else str.casefold
+    chunk, characters = [], 0
+    for text in texts:
+        chunk.append(unicodedata.normalize("NFC", fold(text)) if text else "")
+        characters += len(chunk[-1])
+        if characters >= _CHUNK_CHARACTERS:
+            yield chunk
+            chunk, characters = [], 0
+    yield chunk
+
+
 @dataclass(frozen=True)
 class Words:
-    """Every occurrence of a word in some texts."""
+    """The words of some texts. A word is listed once for each chunk of the texts that holds it."""
 
-    data: np.ndarray  # the folded texts' bytes
-    spans: np.ndarray  # [occurrence, (first byte, end)]
+    spellings: pa.ChunkedArray
     hashes: np.ndarray
+    occurrences: np.ndarray  # the texts' words in order, as positions in that list
     row_starts: np.ndarray  # each row's first occurrence
 
     @classmethod
     def of(cls, texts: Iterable[str | None], tags: bool = False) -> Self:
-        fold = str if tags else str.casefold
-        data, offsets = _utf8([unicodedata.normalize("NFC", fold(text)) if text else "" for text in texts])
-        spans, row_starts = _split(data, offsets, _character_classes(tags))
-        return cls(data, spans, _hash_spans(data, spans), row_starts)
+        spellings, hashes, occurrences, row_words = [], [], [], []
+        listed = 0
+        for chunk in _folded_chunks(texts, tags):
+            data, offsets = _utf8(chunk)
+            spans, row_starts = _split(data, offsets, _character_classes(tags))
+            numbers, distinct = pd.factorize(_hash_spans(data, spans))
+            one_of_each = np.empty(len(distinct), np.intp)
+            one_of_each[numbers] = np.arange(len(numbers))
+            buffers = map(pa.py_buffer, _copy_spans(data, spans[one_of_each]))
+            spellings.append(pa.LargeStringArray.from_buffers(len(distinct), *buffers))
+            hashes.append(distinct)
+            occurrences.append((listed + numbers).astype(np.int32))
+            row_words.append(np.diff(row_starts))
+            listed += len(distinct)
+        row_starts = np.cumsum(np.concatenate([[0], *row_words]))
+        return cls(pa.chunked_array(spellings), np.concatenate(hashes), np.concatenate(occurrences), row_starts)
 
-    def spell(self, occurrences: np.ndarray) -> list[str]:
-        data = self.data.tobytes()
-        return [data[first:end].decode() for first, end in self.spans[occurrences].tolist()]
+    def spell(self, positions: np.ndarray) -> list[str]:
+        return self.spellings.take(positions).to_pylist()
 
     def presence(self, word_numbers: np.ndarray, vocabulary_size: int) -> csr_array:
-        """[row, word], given each occurrence's number in a vocabulary, or -1."""
-        indices, starts = _distinct_in_rows(word_numbers, self.row_starts, vocabulary_size)
+        """[row, word], given each listed word's number in a vocabulary, or -1."""
+        indices, starts = _distinct_in_rows(self.occurrences, self.row_starts, word_numbers, vocabulary_size)
         return csr_array((np.ones(len(indices), np.uint8), indices, starts), (len(starts) - 1, vocabulary_size))
 
 
@@ -131,12 +156,28 @@ def _hash_spans(data: np.ndarray, spans: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _distinct_in_rows(numbers: np.ndarray, row_starts: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
-    indices, starts = np.empty(len(numbers), np.int32), np.zeros(len(row_starts), np.int32)
+def _copy_spans(data: np.ndarray, spans: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The offsets and the bytes of an Arrow array of these spans."""
+    offsets = np.zeros(len(spans) + 1, np.int64)
+    for span in range(len(spans)):
+        offsets[span + 1] = offsets[span] + spans[span, 1] - spans[span, 0]
+    copied = np.empty(offsets[-1], np.uint8)
+    for span in range(len(spans)):
+        for at in range(offsets[span + 1] - offsets[span]):
+            copied[offsets[span] + at] = data[spans[span, 0] + at]
+    return offsets, copied
+
+
+@kernel
+def _distinct_in_rows(
+    occurrences: np.ndarray, row_starts: np.ndarray, word_numbers: np.ndarray, size: int
+) -> tuple[np.ndarray, np.ndarray]:
+    indices, starts = np.empty(len(occurrences), np.int32), np.zeros(len(row_starts), np.int32)
     last_row = np.full(size, -1, np.int32)
     kept = 0
     for row in range(len(row_starts) - 1):
-        for number in numbers[row_starts[row] : row_starts[row + 1]]:
+        for listed in occurrences[row_starts[row] : row_starts[row + 1]]:
+            number = word_numbers[listed]
             if number >= 0 and last_row[number] != row:
                 last_row[number], indices[kept] = row, number
                 kept += 1

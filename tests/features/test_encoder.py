@@ -1,5 +1,7 @@
 import datetime
 import re
+import tracemalloc
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -9,6 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pu_spark as pu
+from pu_spark.features.columns import Column
+from pu_spark.features.encoder import Encoder
 from pu_spark.features.words import Words
 from tests.tables import blobs, raw_table, source
 
@@ -24,7 +28,7 @@ def numbers_of(**columns):
 
 def words_of(text):
     words = Words.of([text])
-    return words.spell(np.arange(len(words.hashes)))
+    return words.spell(words.occurrences)
 
 
 def test_a_timestamp_gives_its_instant_weekday_and_hour_in_utc():
@@ -47,6 +51,26 @@ def test_arrays_of_varying_length_are_summarised():
 @given(st.text("abZéÉ09 ,.-_'\n\0😀яЯ"))
 def test_words_are_folded_runs_of_letters_and_digits(text):
     assert words_of(text) == re.findall(r"[^\W_]+", text.lower())
+
+
+@given(st.lists(st.none() | st.text("abé ", max_size=12), min_size=1, max_size=12), st.integers(1, 20))
+def test_each_row_gets_its_own_words_however_the_texts_are_chunked(texts, characters):
+    with mock.patch("pu_spark.features.words._CHUNK_CHARACTERS", characters):
+        encoder = Encoder.fit([Column("note", "text")], [pd.Series([*texts, "a"])], np.ones(len(texts) + 1), print)
+        (presence,) = encoder.encode([pd.Series(texts, dtype=object)]).words
+    vocabulary = np.array(encoder.layout.words[0].values)
+    found = [sorted(vocabulary[row]) for row in presence.toarray() > 0]
+    assert found == [sorted(set((text or "").split())) for text in texts]
+
+
+def test_long_texts_are_split_in_a_few_times_their_size():
+    texts = [" ".join(f"word{row * at % 999}" for at in range(5_000)) for row in range(50)] * 10
+    Words.of(texts[:1])
+    tracemalloc.start()
+    Words.of(texts)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 3 * sum(map(len, texts))
 
 
 def test_scripts_without_spaces_give_characters_and_pairs():
