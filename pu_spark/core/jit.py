@@ -13,6 +13,8 @@ from typing import Any, TypeVar
 import numba
 from numba.core import caching
 
+from pu_spark.core.journal import log
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -47,6 +49,11 @@ def _fingerprint(name: str) -> str:
     return digest.hexdigest()
 
 
+@cache
+def _announce_compiling() -> None:
+    log.info("Compiling the numerical code. This is done once, and makes this run up to half a minute slower.")
+
+
 class _BesideSource(caching.InTreeCacheLocator):
     def ensure_cache_path(self) -> None:
         """The folder need not be writable."""
@@ -78,7 +85,9 @@ class _KernelCache(_FingerprintedCache):
         with suppress(OSError):
             if packed := super().load_overload(signature, context):
                 return packed
-        return self._writable.load_overload(signature, context)
+        if not (kept := self._writable.load_overload(signature, context)):
+            _announce_compiling()
+        return kept
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         self._writable.save_overload(signature, compiled)

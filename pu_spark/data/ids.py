@@ -13,6 +13,7 @@ from pu_spark.data.schema import is_string, standard_type
 # From these sizes on, a float cannot tell one whole number from the next.
 EXACT_BELOW = {pa.float32(): 2.0**24, pa.float64(): 2.0**53}
 _SPARK_HASH_SEED = 42
+_HASHED_AT_ONCE = 16_384  # each becomes a Python object meanwhile
 
 Ids: TypeAlias = pa.Array | pa.ChunkedArray
 
@@ -47,11 +48,14 @@ def spelled(texts: pa.Table) -> list[str]:
 def hash_keys(texts: list[pa.Array], seed: int) -> np.ndarray:
     """Each row's key: Spark's `xxhash64` of the seed and then each text, skipping nulls as it does."""
     digest = xxhash.xxh64_intdigest
-    keys = [digest(str(seed).encode(), _SPARK_HASH_SEED)] * len(texts[0])
+    keys = np.full(len(texts[0]), digest(str(seed).encode(), _SPARK_HASH_SEED), np.uint64)
     for column in texts:
-        values = column.to_numpy(zero_copy_only=False)
-        keys = [key if text is None else digest(text, key) for text, key in zip(values, keys, strict=True)]
-    return np.array(keys, np.uint64)
+        for start in range(0, len(keys), _HASHED_AT_ONCE):
+            part = column[start : start + _HASHED_AT_ONCE]
+            rows = start + np.flatnonzero(part.is_valid())
+            values = part.drop_null().to_numpy(zero_copy_only=False)
+            keys[rows] = np.fromiter(map(digest, values, keys[rows].tolist()), np.uint64, len(rows))
+    return keys
 
 
 def respelled(values: Ids, id_type: pa.DataType, origin: str) -> Ids:

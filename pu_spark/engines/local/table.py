@@ -37,6 +37,7 @@ class LocalTable(Table):
         self.arrays = dict(zip(schema.names, arrays, strict=True))
         self._rows = len(next(iter(self.arrays.values()), []))
         self._hashed: dict[str, _Keys] = {}
+        self._coded: dict[str, tuple[np.ndarray, list[str | None]]] = {}
 
     @classmethod
     def of(cls, rows: pa.Table, name: str, fields: Sequence[Field] | None = None) -> Self:
@@ -62,11 +63,13 @@ class LocalTable(Table):
         """Each row's position in a list of the distinct label values, and that list."""
         if roles.label is None:
             return np.zeros(self._rows, np.intp), [None]
-        labels = self.arrays[roles.label]
-        if pa.types.is_floating(labels.type):
-            labels = pc.if_else(pc.is_nan(labels), None, labels)
-        coded = labels.cast(pa.large_string()).dictionary_encode("encode")
-        return coded.indices.to_numpy().astype(np.intp), coded.dictionary.to_pylist()
+        if roles.label not in self._coded:
+            labels = self.arrays[roles.label]
+            if pa.types.is_floating(labels.type):
+                labels = pc.if_else(pc.is_nan(labels), None, labels)
+            coded = labels.cast(pa.large_string()).dictionary_encode("encode")
+            self._coded[roles.label] = coded.indices.to_numpy(), coded.dictionary.to_pylist()
+        return self._coded[roles.label]
 
     def _matches(self, roles: Roles, ids: pa.Table) -> tuple[np.ndarray, np.ndarray]:
         """Pairs of positions that hold the same id: in `ids`, and in the table. They rise in that order."""
@@ -115,7 +118,7 @@ class LocalTable(Table):
         positions, values = self._label_values(selection.roles)
         marks = self._marks(selection)
         kinds_of_marks = int(marks.max(initial=0)) + 1
-        cells = positions * kinds_of_marks + marks
+        cells = positions.astype(np.intp) * kinds_of_marks + marks
         lacks_id = np.any([column.is_null().to_numpy() for column in self._keys(selection.roles).texts.columns], axis=0)
         rows = np.bincount(cells)
         bad_ids = np.bincount(cells, lacks_id)
