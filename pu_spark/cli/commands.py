@@ -209,7 +209,7 @@ def query(
         if out:
             terminal.console().print(f"Wrote {query.export(rows, out):,} rows to {out}")
         else:
-            terminal.print_rows(rows.schema.names, query.as_tuples(rows), limit)
+            terminal.print_rows(rows.schema.names, query.flat_rows(rows), limit)
 
 
 def _text_options(config: Path, changes: list[str] | None) -> "TextOptions":

@@ -16,10 +16,10 @@ from pu_spark.engines.local.table import LocalTable
 _NO_ID = "(a row with no id)"
 
 
-def with_stand_ins(frame: Any, table: Table, names: Sequence[str], keeps_columns: bool) -> Table:
+def with_stand_ins(frame: Any, table: Table, names: Sequence[str]) -> Table:
     """The table of `frame`, with a constant column for each of `names`.
 
-    With `keeps_columns`, the scores of a Spark frame come after all of its columns, and not after its ids alone.
+    The scores of a Spark frame come after all of its columns, and not after its ids alone.
     """
     if isinstance(table, LocalTable):
         schema = Schema(table.schema.table, [*table.schema.fields, *(Field(name, pa.string()) for name in names)])
@@ -31,7 +31,7 @@ def with_stand_ins(frame: Any, table: Table, names: Sequence[str], keeps_columns
 
     stand_ins = [f"'{_NO_ID}' AS {quoted(name)}" for name in names]
     widened = SparkTable.of(frame.selectExpr("*", *stand_ins), table.schema.table)
-    widened.keeps_columns = keeps_columns
+    widened.keeps_columns = True
     return widened
 
 

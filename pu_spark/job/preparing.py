@@ -25,6 +25,7 @@ from pu_spark.job.same_job import check_same_job, stored_id_fields
 from pu_spark.job.sampling import SampledTable, draw_sample
 from pu_spark.job.scoring import check_id_names
 from pu_spark.job.timing import add_timeline
+from pu_spark.store.ownership import check_own_tables
 from pu_spark.store.schemas import RESERVED_NAMES
 
 
@@ -73,6 +74,7 @@ def _check_shown(names: list[str], schema: Schema) -> None:
 def check_destination(night: Night, source: Input) -> None:
     """Refuse an output that cannot be written, or that belongs to another job."""
     night.history.outputs.check_writable()
+    check_own_tables(night.history.outputs, night.history.runs)
     reserved = RESERVED_NAMES if night.model.task == "pu" else [*RESERVED_NAMES, "right_label"]
     check_id_names(night.config.id, night.model.model_type.outputs, reserved)
     if not night.options.replace:

@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from pu_spark.core.contracts import Metric
 from pu_spark.data.config import QueueSettings
-from pu_spark.data.durations import DAY
 from pu_spark.data.ids import as_tuples, id_texts
 from pu_spark.engines.interface import Warn
+from pu_spark.features.columns import DAY
 from pu_spark.job.queue_details import details_of
 from pu_spark.job.results import Results
 from pu_spark.job.sampling import SampledTable

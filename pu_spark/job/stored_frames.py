@@ -66,7 +66,7 @@ def score_frame(trained: TrainedModel, frame: Any, known: Known) -> Any:
 def score_beside(trained: TrainedModel, frame: Any) -> Any:
     """A Spark frame or stream whose last columns are the outputs for each row as an unlabeled one. No job runs."""
     engine, table = engine_and_table(frame)
-    widened = with_stand_ins(frame, table, _absent_keys(trained, table), keeps_columns=True)
+    widened = with_stand_ins(frame, table, _absent_keys(trained, table))
     labelled = _labelled(trained, engine, widened, Known(), Journal().warn, reads_labels=False)
     return score_rows(labelled, trained).frame  # type: ignore[attr-defined]
 
@@ -97,7 +97,7 @@ def _opened(
     journal = Journal()
     _check_suits(trained, frame, table, known)
     if not has_id(trained, table):
-        table = with_stand_ins(frame, table, _absent_keys(trained, table), keeps_columns=True)
+        table = with_stand_ins(frame, table, _absent_keys(trained, table))
         known = Known(links=known.links)
     if is_stream(frame) and str(trained.roles.label) in table.schema:
         journal.warn("A stream's labels are not read, so `is_labeled` comes from `positives` alone.")

@@ -61,7 +61,7 @@ def flat_text(value: Any) -> str | None:
     return None if value is None else json.dumps(value, ensure_ascii=False, default=str)
 
 
-def flattened(rows: pa.RecordBatch) -> pa.RecordBatch:
+def _flattened(rows: pa.RecordBatch) -> pa.RecordBatch:
     def flat(column: pa.Array) -> pa.Array:
         if pa.types.is_dictionary(column.type):
             return column.dictionary_decode()
@@ -72,11 +72,11 @@ def flattened(rows: pa.RecordBatch) -> pa.RecordBatch:
     return pa.record_batch([*map(flat, rows.columns)], rows.schema.names)
 
 
-def as_tuples(rows: pa.RecordBatchReader) -> Iterator[tuple]:
+def flat_rows(rows: pa.RecordBatchReader) -> Iterator[tuple]:
     for batch in rows:
         for start in range(0, len(batch), 1000):
             yield from zip(
-                *(column.to_pylist() for column in flattened(batch[start : start + 1000]).columns), strict=True
+                *(column.to_pylist() for column in _flattened(batch[start : start + 1000]).columns), strict=True
             )
 
 
@@ -93,7 +93,7 @@ def _for_spreadsheets(rows: pa.RecordBatch) -> pa.RecordBatch:
         guarded = pc.replace_substring_regex(text, f"^({FORMULA_START})", r"'\1")
         return pc.if_else(pc.match_substring_regex(text, r"^-\d+(\.\d+)?$"), text, guarded)
 
-    return pa.record_batch([*map(inert, flattened(rows).columns)], inert(pa.array(rows.schema.names)).to_pylist())
+    return pa.record_batch([*map(inert, _flattened(rows).columns)], inert(pa.array(rows.schema.names)).to_pylist())
 
 
 def export(rows: pa.RecordBatchReader, path: Path) -> int:

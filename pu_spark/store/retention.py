@@ -4,6 +4,7 @@ import datetime
 
 from pu_spark.core.errors import InputError
 from pu_spark.store.outputs import NIGHTLY, TABLES, Outputs
+from pu_spark.store.ownership import check_no_stray_files, check_own_tables
 
 
 def prune(outputs: Outputs, keep_days: int) -> datetime.date:
@@ -15,6 +16,8 @@ def prune(outputs: Outputs, keep_days: int) -> datetime.date:
     outputs.last_run()
     with outputs.locked():
         runs = outputs.succeeded_runs()
+        check_own_tables(outputs, runs)
+        check_no_stray_files(outputs)
         newest = runs[0]
         first = min(newest.run_date, datetime.date.today()) - datetime.timedelta(keep_days - 1)
         if any(outputs.view(table, newest).version != store.version(table) for table in newest.table_versions):

@@ -2,10 +2,13 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
+import xxhash
 
 from pu_spark.core.draws import sampling_bound
 from pu_spark.core.parcels import Numbers, by_bucket
+from pu_spark.data.ids import hash_keys
 from pu_spark.data.roles import TableSettings
 from pu_spark.engines.choice import engine_and_table
 from pu_spark.engines.interface import Selection
@@ -78,3 +81,15 @@ def test_a_screen_sees_added_numbers_though_the_bounds_leave_buckets_empty(label
 
     assert as_frame(kept, selection).twice.tolist() == list(range(0, 100, 2))
     assert few.keys.view(np.int64).tolist() == lowest[0].tolist()
+
+
+def test_keys_chain_the_hashes_of_a_rows_texts_and_skip_nulls():
+    rows = [(str(row).encode(), None if row % 7 else b"x" * (row % 50)) for row in range(40_000)]
+    expected = []
+    for texts in rows:
+        key = 42
+        for text in (b"3", *texts):
+            key = key if text is None else xxhash.xxh64_intdigest(text, key)
+        expected.append(key)
+
+    assert hash_keys([pa.array(column) for column in zip(*rows, strict=True)], seed=3).tolist() == expected

@@ -13,7 +13,7 @@ from pu_spark.report.facts import Facts
 from pu_spark.report.page import render
 from pu_spark.store.direct_store import DirectStore
 from pu_spark.store.outputs import TABLES, Outputs
-from pu_spark.store.query import as_tuples, query
+from pu_spark.store.query import flat_rows, query
 from pu_spark.store.schemas import TABLE_FORMAT
 from tests.conftest import always_on_both
 from tests.formats.write_sample import JOB
@@ -68,7 +68,7 @@ def test_reasons_without_text_stay_readable_beside_new_ones(engine, tmp_path, mo
     rows = query(outputs, statement).read_all().to_pylist()
     old, new = rows[-20]["reasons"][0], rows[-10]["reasons"][0]
     assert old["text"] is None
-    flat = [text for _, text in as_tuples(query(outputs, statement))]
+    flat = [text for _, text in flat_rows(query(outputs, statement))]
     assert flat[-20].startswith(f"{old['column']} is {old['value']}")
     assert flat[-10].startswith(new["text"])
     assert f"{old['column']} is {old['value']}" in render(Facts(outputs, outputs.last_run(datetime.date(2027, 1, 2))))

@@ -14,7 +14,7 @@ from pu_spark.data.files.listing import DataFile
 from pu_spark.data.schema import Field, kind_of, standard_type, unusable_type
 from pu_spark.data.text.options import TextColumns, is_among
 
-_UNNAMED_INDEX = re.compile(r"__index_level_\d+__")  # pandas' row numbers, which are not data
+UNNAMED_INDEX = re.compile(r"__index_level_\d+__")  # pandas' row numbers, which are not data
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def merge(
 
 def _part(file: DataFile, footer: Footer, spellings: dict[str, str]) -> Part:
     """Names bind across files in any letter case, and the first file's spelling stands."""
-    names = [name for name in footer.schema.names if not _UNNAMED_INDEX.fullmatch(name)]
+    names = [name for name in footer.schema.names if not UNNAMED_INDEX.fullmatch(name)]
     stored: dict[str, str] = {}
     for name in names:
         spelling = spellings.setdefault(name.casefold(), name)

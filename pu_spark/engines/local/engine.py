@@ -16,7 +16,7 @@ from pu_spark.data import locations
 from pu_spark.data.arrow_values import standardised
 from pu_spark.data.files.footers import Footer, read_footer
 from pu_spark.data.files.listing import DataFile, check_unchanged, local_files, table_files
-from pu_spark.data.files.merging import Part, merge
+from pu_spark.data.files.merging import UNNAMED_INDEX, Part, merge
 from pu_spark.data.schema import Field, Schema
 from pu_spark.data.text import TextColumns, TextOptions, has_text_ending, read_text
 from pu_spark.engines.interface import Engine, Input, Table, Warn
@@ -41,7 +41,7 @@ class LocalEngine(Engine):
             rows = store.read(View(folder, version=version), most=most_rows)
             if rows is None:
                 raise InputError(f"{path} has a _delta_log folder, but no version of a table in it.")
-            rows = rows.select([each for each in rows.column_names if not each.startswith("__index_level_")])
+            rows = rows.select([each for each in rows.column_names if not UNNAMED_INDEX.fullmatch(each)])
             return Input(LocalTable.of(rows, name), path, version)
         files = table_files(local_files(path), path)
         is_text = has_text_ending(files[0].path)

@@ -40,11 +40,9 @@ class LocalTable(Table):
         self._coded: dict[str, tuple[np.ndarray, list[str | None]]] = {}
 
     @classmethod
-    def of(cls, rows: pa.Table, name: str, fields: Sequence[Field] | None = None) -> Self:
-        """`fields` describe the columns, where more is known of them than their types."""
-        if fields is None:
-            pairs = zip(rows.column_names, rows.columns, strict=True)
-            fields = [Field(own, standard_type(each.type), each.null_count == len(each)) for own, each in pairs]
+    def of(cls, rows: pa.Table, name: str) -> Self:
+        pairs = zip(rows.column_names, rows.columns, strict=True)
+        fields = [Field(own, standard_type(each.type), each.null_count == len(each)) for own, each in pairs]
         return cls(Schema(name, fields), map(standardised, rows.columns))
 
     def _keys(self, roles: Roles) -> _Keys:

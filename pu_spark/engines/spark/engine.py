@@ -19,7 +19,7 @@ from pu_spark.core.journal import log
 from pu_spark.core.secrets import first_line, without_secrets
 from pu_spark.data import locations
 from pu_spark.data.files.listing import DataFile, check_unchanged, local_files, table_files
-from pu_spark.data.files.merging import merge
+from pu_spark.data.files.merging import UNNAMED_INDEX, merge
 from pu_spark.data.text import TextColumns, TextOptions, has_text_ending
 from pu_spark.engines.interface import Engine, Input, Table, Warn
 from pu_spark.engines.local.engine import is_delta
@@ -158,5 +158,4 @@ class SparkEngine(Engine):
 
 
 def _table_of(frame: DataFrame, name: str) -> SparkTable:
-    # pandas saves a filtered frame's row numbers under such names. They are not data.
-    return SparkTable.of(frame.drop(*(column for column in frame.columns if column.startswith("__index_level_"))), name)
+    return SparkTable.of(frame.drop(*filter(UNNAMED_INDEX.fullmatch, frame.columns)), name)
