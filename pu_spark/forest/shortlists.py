@@ -33,10 +33,10 @@ def grow_shortlisted_bags(
         return grow_bags(bags, training_set, seed, source, purpose)
 
     sets = sorted({bag.training_set for bag in bags})
-    pilots = grow_bags([Bag(_PILOT, number) for number in sets], training_set, stream(seed, "pilot"), source, purpose)
+    splits = source.map(lambda at: _pilot_splits(training_set(sets[at]), stream(seed, sets[at])), len(sets))
     shortlists = {
-        (number, draw): _shortlist(pilot, dense, stream(seed, number, draw))
-        for number, pilot in zip(sets, pilots, strict=True)
+        (number, draw): np.union1d(np.flatnonzero(own), _shuffled(dense, stream(seed, number, draw))[:_DRAWN_FEATURES])
+        for number, own in zip(sets, splits, strict=True)
         for draw in range(_DRAWS)
     }
 
@@ -53,11 +53,24 @@ def grow_shortlisted_bags(
     ]
 
 
-def _shortlist(pilot: GrownBag, dense: int, seed: int) -> np.ndarray:
-    """The dense features that the pilot split on and some others, in order."""
+def telling_features(training: TrainingSet, most: int, seed: int) -> np.ndarray:
+    """The positions, in order, of the `most` dense features that a pilot splits on most. Ties break at random."""
+    dense = len(training.binned.dense)
+    if dense <= most:
+        return np.arange(dense)
+    order = _shuffled(dense, seed)
+    return np.sort(order[np.argsort(-_pilot_splits(training, seed)[order], kind="stable")[:most]])
+
+
+def _pilot_splits(training: TrainingSet, seed: int) -> np.ndarray:
+    """How often a pilot on one bag of this set splits on each dense feature."""
+    (pilot,) = grow_bags([Bag(_PILOT)], lambda _: training, stream(seed, "pilot"))
     split_on = np.concatenate([tree[1:, FEATURE] for tree in pilot.trees])
-    drawn = np.argsort(scramble(np.arange(dense, dtype=np.uint64), "shortlist", seed))[:_DRAWN_FEATURES]
-    return np.union1d(split_on[split_on < dense], drawn)
+    return np.bincount(split_on, minlength=pilot.width)[: len(training.binned.dense)]
+
+
+def _shuffled(features: int, seed: int) -> np.ndarray:
+    return np.argsort(scramble(np.arange(features, dtype=np.uint64), "shortlist", seed))
 
 
 def _only(binned: Binned, shortlist: np.ndarray) -> Binned:

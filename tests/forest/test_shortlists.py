@@ -9,7 +9,7 @@ from pu_spark.forest.bagging import Bag, TrainingSet, forest_of, grow_bags
 from pu_spark.forest.bags import Membership
 from pu_spark.forest.binning import Binned
 from pu_spark.forest.growing import FEATURE
-from pu_spark.forest.shortlists import WIDE, grow_shortlisted_bags
+from pu_spark.forest.shortlists import WIDE, grow_shortlisted_bags, telling_features
 from pu_spark.forest.trees import TreeSettings
 
 ROWS = 1200
@@ -65,3 +65,11 @@ def test_a_narrow_table_gets_the_same_trees():
     binned = table(WIDE)
     labels = binned.dense[0] + binned.dense[1] > 7
     assert np.array_equal(*(forest(grow, binned, labels).nodes for grow in (grow_bags, grow_shortlisted_bags)))
+
+
+def test_the_telling_features_hold_one_that_matters_only_beside_another():
+    binned = table(300)
+    labels = (binned.dense[17] > 3) & (binned.dense[250] > 3) | (binned.dense[17] == 0) & (binned.dense[250] < 4)
+    training = TrainingSet(binned, labels.astype(np.uint8), Membership.of(np.arange(ROWS, dtype=np.uint64), 0.7))
+    assert telling_features(training, 2, 0).tolist() == [17, 250]
+    assert len(set(telling_features(training, 200, 0))) == 200

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 
@@ -19,6 +18,8 @@ def fit_choice(offsets: np.ndarray, terms: np.ndarray, contexts: np.ndarray, cho
     The layouts are [row, class], [row, class, term] and [row, context]. Every weight and bias has a standard normal
     prior, so a caller says how far each may move by scaling its term or context.
     """
+    from scipy.optimize import minimize  # slow to import, and most runs never need it
+
     rows, classes, term_count = terms.shape
     is_chosen = np.eye(classes)[chosen]
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.stats import binom, chi2
+from scipy.special import bdtrc, chdtrc
 
 from pu_spark.core.batch import FIRST_LEVEL, MISSING, Batch, Features
 from pu_spark.core.contracts import Metric, Source
@@ -202,10 +202,10 @@ def _suspects(values: np.ndarray, blind: Votes, level: float) -> list[_Suspect]:
 
     usual = (disagreeing.sum(axis=0) - disagreeing + 0.5) / (sure.sum(axis=0) - sure + 1)
     is_overturned = (disagreeing >= _NEARLY_ALL * sure) & (usual <= _FEW)
-    is_overturned &= binom.sf(disagreeing - 1, sure, usual) < level
+    is_overturned &= bdtrc(disagreeing - 1, sure, usual) < level
     rows, against = sure.sum(axis=1), disagreeing.sum(axis=1)
     expected = (usual * sure).sum(axis=1) / np.maximum(rows, 1)
-    p_values = binom.sf(against - 1, rows, expected)
+    p_values = bdtrc(against - 1, rows, expected)  # the binomial chance of at least so many
     is_suspect = (p_values < level) & (against >= (expected + _LEAST_EXCESS) * rows) | is_overturned.any(axis=1)
     return [
         _Suspect(float(codes[at]), int(against[at]), int(rows[at]), expected[at], p_values[at], is_overturned[at].any())
@@ -250,7 +250,7 @@ def _ignores_other_columns(blind: Votes, own: np.ndarray, level: float) -> bool:
     offsets = usual_slope * log_votes[own, :, 0]
     shifted = fit_choice(offsets, log_votes[own, :, :0], free[own], labels[own])
     sloped = fit_choice(offsets, 5 * log_votes[own], free[own], labels[own])
-    is_significant = chi2.sf(2 * (sloped.log_posterior - shifted.log_posterior), 1) < level
+    is_significant = chdtrc(1, 2 * max(sloped.log_posterior - shifted.log_posterior, 0)) < level
     return bool(is_significant and 5 * sloped.weights[0] < -usual_slope / 2)
 
 
