@@ -2,10 +2,12 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 log = logging.getLogger("pu_spark")
+
+Warn = Callable[[str], None]
 
 
 class Journal:

@@ -6,16 +6,16 @@ import numpy as np
 
 from pu_spark.core.batch import Batch
 from pu_spark.core.contracts import Method, Metric, Model
-from pu_spark.core.draws import folds, stream
+from pu_spark.core.draws import folds
 from pu_spark.estimates.ranking import Z95
 from pu_spark.job.sampling import SampledTable
-from pu_spark.learners.base import Classifier, LearnerData, Preprocessor, class_weights
+from pu_spark.learners.base import LearnerData, Preprocessor
 from pu_spark.learners.by_fold import ByFold, cross_fit
 from pu_spark.learners.trees import forest
 from pu_spark.methods.comparison import BUDGET, paired_error, paired_parts
 from pu_spark.methods.pu.base import PUModel
 from pu_spark.methods.pu.cross_fitting import CrossFitted
-from pu_spark.methods.pu.one_step import Naive, fit_weighted
+from pu_spark.methods.pu.one_step import Naive, fit_naive
 
 # The full method would double the time of the fit. Each pair is the most rows of U, and of P.
 _LEARNED_ROWS = np.array([15_000, 4_000])
@@ -46,11 +46,6 @@ def _at_most(sample: Batch, rows: np.ndarray) -> Batch:
 
 def _quick_naive(rows: Batch, seed: int) -> CrossFitted:
     """`naive` with fewer trees. It is fitted in this process, as a job on a cluster would take longer to start."""
-
-    def fit(data: LearnerData, fold: int) -> Classifier:
-        known = data.batch.labels == 1
-        weights = class_weights(known, ~known) * data.batch.weights[:, None]
-        return fit_weighted(partial(forest, trees=_TREES), data, weights, stream(seed, fold))
-
+    fit = partial(fit_naive, partial(forest, trees=_TREES), seed)
     preprocessor = Preprocessor.fit(rows)
     return CrossFitted(preprocessor, ByFold(cross_fit(LearnerData(preprocessor, rows, learned_from=True), fit)))

@@ -1,5 +1,7 @@
 """sar_em and nnpu, against truth that the tables were made from."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,8 +11,9 @@ from sklearn.metrics import average_precision_score
 import pu_spark as pu
 from pu_spark.estimates.ranking import HeldOut
 from pu_spark.methods.pu.nnpu import non_negative_risk
+from pu_spark.methods.pu.one_step import stated_label_frequency
 from pu_spark.methods.pu.propensity import Labelling
-from tests.tables import blobs, raw_table
+from tests.tables import blobs, raw_table, source
 
 KEYS = {"id": "id", "label": "s"}
 FAIR, TRUTH = blobs(8000, shift=1.2)
@@ -92,6 +95,15 @@ def test_nnpu_decides_nearly_as_well_as_the_best_rule(learner, sample_rows):
     assert (called == scores.is_predicted_positive).all()
     assert (called != scores.truth).mean() < (best != scores.truth).mean() + 0.03
     assert 0.6 < called.sum() / best.sum() < 1.6
+
+
+@pytest.mark.parametrize("prior", [{"prior": 0.2}, {"unlabeled_prior": 0.125}])
+def test_positives_that_a_review_found_raise_the_label_frequency_and_not_the_prior(prior):
+    frame = FAIR[:1400].assign(s=np.arange(1400) < 120)  # with 160 hidden, 280 are positive
+    before = source(frame, **prior)
+    after = replace(before, with_verdicts=source(frame.assign(s=np.arange(1400) < 210)).sample())
+    assert stated_label_frequency(before, before.sample()) == pytest.approx(120 / 280)
+    assert stated_label_frequency(after, after.sample()) == pytest.approx(210 / 280)
 
 
 def test_a_column_that_separates_the_classes_is_not_taken_for_the_propensity():

@@ -10,7 +10,7 @@ from benchmarks.sampled import batch_of
 from pu_spark.learners.base import LearnerData, Preprocessor, log_odds
 from pu_spark.learners.naive_bayes import naive_bayes
 from pu_spark.methods.pu import loops, reliable_negatives
-from pu_spark.methods.pu.selection import Candidate, Rule, select
+from pu_spark.methods.pu.selection import LoopFit, Rule, select
 from tests.tables import blobs, source
 
 FRAME, TRUTH = blobs(800, shift=2.5)
@@ -85,7 +85,7 @@ def test_em_keeps_p_fixed_and_softens_even_the_reliable_negatives():
 def test_each_rule_picks_the_model_that_working_by_hand_does(rule, expected):
     # With no labelled share and a prior of 0.2: errors .300 .116 .040 .044 .100, criteria 2 3.07 4.05 4.08 2.5.
     rounds = {"a": (1, 0.5), "b": (0.96, 0.3), "c": (0.9, 0.2), "d": (0.65, 0.1035), "e": (0.5, 0.1)}
-    assert select(rule, [Candidate(name, *figures) for name, figures in rounds.items()], 0, 0.2) == expected
+    assert select(rule, [LoopFit(name, *figures) for name, figures in rounds.items()], 0, 0.2) == expected
 
 
 def test_the_vote_is_a_mean_of_chances_weighted_by_the_criterion():
@@ -93,7 +93,7 @@ def test_the_vote_is_a_mean_of_chances_weighted_by_the_criterion():
         def margins(self, inputs):
             return np.array([[0, np.log(self / (1 - self))]])
 
-    vote = select("vote", [Candidate(Fixed(0.9), 1, 1), Candidate(Fixed(0.1), 1, 1 / 3)], 0, None)
+    vote = select("vote", [LoopFit(Fixed(0.9), 1, 1), LoopFit(Fixed(0.1), 1, 1 / 3)], 0, None)
     assert log_odds(vote, None) == pytest.approx(np.log(0.3 / 0.7))
 
 

@@ -1,6 +1,6 @@
 """Copies a file's cells, as text, to scratch files, so that a table need not fit in memory."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
@@ -10,6 +10,7 @@ import pyarrow as pa
 from pyarrow import feather
 
 from pu_spark.core.errors import InputError
+from pu_spark.core.journal import Warn
 from pu_spark.data.text.delimited import delimited_cells
 from pu_spark.data.text.files import TextFile, open_text
 from pu_spark.data.text.header import find_header
@@ -36,7 +37,7 @@ class FileCells:
 
 
 def read_cells(
-    file: TextFile, options: TextOptions, columns: TextColumns, warn: Callable[[str], None], most: int, scratch: Path
+    file: TextFile, options: TextOptions, columns: TextColumns, warn: Warn, most: int, scratch: Path
 ) -> FileCells | None:
     """Return the cells of at most `most` rows, or None if the file holds nothing."""
     with open_text(file, options.encoding) as text:

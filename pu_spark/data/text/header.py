@@ -3,11 +3,11 @@
 import math
 import re
 import unicodedata
-from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import multimode
 
 from pu_spark.core.errors import InputError, listing
+from pu_spark.core.journal import Warn
 from pu_spark.data.text.dialect import Dialect, broken_quote
 from pu_spark.data.text.options import TextColumns, TextOptions, name_key
 
@@ -36,9 +36,7 @@ class _Attempt:
         self.even_rows = widths.count(self.width) if self.width > 1 else 0
 
 
-def find_header(
-    name: str, lines: list[str], options: TextOptions, columns: TextColumns, warn: Callable[[str], None]
-) -> Header | None:
+def find_header(name: str, lines: list[str], options: TextOptions, columns: TextColumns, warn: Warn) -> Header | None:
     """Return the header that the first lines of the file `name` show, or None if they hold nothing."""
     excel_hint = re.fullmatch(r'(?i)"?sep=(.)"?\W*', lines[0]) if lines else None
     skip = max(options.skip_rows or 0, 1 if excel_hint else 0)

@@ -2,21 +2,20 @@
 
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pu_spark.core.errors import InputError, did_you_mean, listing
+from pu_spark.core.journal import Warn
 from pu_spark.data.text.cells import LINE, FileCells, read_cells
 from pu_spark.data.text.column_types import ColumnType, category, choose_type
 from pu_spark.data.text.files import TextFile
 from pu_spark.data.text.options import TextColumns, TextOptions, is_among, name_key
 from pu_spark.data.text.profile import Profile, ValueProblem
 from pu_spark.data.text.styles import Styles
-
-Warn = Callable[[str], None]
 
 
 def read_text(

@@ -20,8 +20,9 @@ from pu_spark.learners import LEARNERS
 from pu_spark.learners.base import Classifier, LearnerData, Shifted, class_weights
 from pu_spark.learners.by_fold import ByFold
 from pu_spark.methods.pu.bagging import PUBagging
-from pu_spark.methods.pu.base import PUMethod, Ranker, rank_sample, stated_unlabeled_prior
+from pu_spark.methods.pu.base import PUMethod, Ranker, rank_sample
 from pu_spark.methods.pu.cross_fitting import CrossFitted
+from pu_spark.methods.pu.one_step import stated_prior
 
 _PILOT_TREES = 50
 
@@ -45,7 +46,7 @@ class NNPU(PUMethod):
     def learn(self, source: Source, sample: Batch) -> Ranker:
         seed = source.seed
         fair = source.fair_sample()
-        prior = priors.prior_of(_unlabeled_prior(source, sample), fair.labeled_share)
+        prior = stated_prior(source) or _prior_ceiling(source, sample)
         label_frequency = min(sample.labeled_share / prior, 1)
 
         def fit(data: LearnerData, fold: int) -> Classifier:
@@ -65,10 +66,9 @@ class NNPU(PUMethod):
         return CrossFitted(weighted.preprocessor, ByFold(shifted))
 
 
-def _unlabeled_prior(source: Source, sample: Batch) -> float:
-    """The stated positive share of the fair sample's U, or else its best-bin ceiling by a small ensemble."""
+def _prior_ceiling(source: Source, sample: Batch) -> float:
+    """The best-bin estimate of the positive share of all rows, by a small ensemble."""
     fair = source.fair_sample()
-    if (stated := stated_unlabeled_prior(source.prior, fair)) is not None:
-        return max(stated, 0.0)
     pilot = PUBagging(trees=_PILOT_TREES).learn_plain(source, sample)
-    return priors.best_bin(HeldOut.of(rank_sample(pilot, fair).held_out, fair))[0]
+    unlabeled_prior, _, _ = priors.best_bin(HeldOut.of(rank_sample(pilot, fair).held_out, fair))
+    return priors.prior_of(unlabeled_prior, fair.labeled_share)

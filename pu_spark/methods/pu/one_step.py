@@ -1,5 +1,6 @@
 """Methods that fit one classifier, with no search for reliable negatives."""
 
+from functools import partial
 from itertools import product
 from typing import ClassVar, Literal
 
@@ -10,7 +11,7 @@ from pu_spark.core.batch import Batch
 from pu_spark.core.contracts import Metric, Source
 from pu_spark.core.draws import stream, uniform
 from pu_spark.core.storable import storable
-from pu_spark.estimates.priors import label_frequency_of
+from pu_spark.estimates.priors import prior_of
 from pu_spark.estimates.thresholds import Threshold, lee_liu
 from pu_spark.learners import LEARNERS, LearnerName
 from pu_spark.learners.base import (
@@ -44,6 +45,13 @@ def fit_weighted(learner: Learner, data: LearnerData, weights: np.ndarray, seed:
     return Shifted(learner(data, weights / scales, seed), float(np.log(scales[1] / scales[0])))
 
 
+def fit_naive(learner: Learner, seed: int, data: LearnerData, fold: int) -> Classifier:
+    """One fold's classifier of P against U, with weights that stand for the whole table."""
+    known = data.batch.labels == 1
+    weights = class_weights(known, ~known) * data.batch.weights[:, None]
+    return fit_weighted(learner, data, weights, stream(seed, fold))
+
+
 class Naive(PUMethod):
     """One classifier, P against all of U. The baseline that other methods must beat."""
 
@@ -54,15 +62,8 @@ class Naive(PUMethod):
     """naive_bayes, svm, logistic, forest or rocchio."""
 
     def learn(self, source: Source, sample: Batch) -> CrossFitted:
-        """Fits g(x) = Pr(s=1 | x), with weights that stand for the whole table."""
-        seed = source.seed
-
-        def fit(data: LearnerData, fold: int) -> Classifier:
-            known = data.batch.labels == 1
-            weights = class_weights(known, ~known) * data.batch.weights[:, None]
-            return fit_weighted(LEARNERS[self.learner], data, weights, stream(seed, fold))
-
-        return CrossFitted.of(source, sample, fit)
+        """Fits g(x) = Pr(s=1 | x)."""
+        return CrossFitted.of(source, sample, partial(fit_naive, LEARNERS[self.learner], source.seed))
 
 
 @storable("nearness")
@@ -136,9 +137,17 @@ def mean_on_positives(g: CrossFitted, sample: Batch) -> float:
     return float(np.clip(sigmoid(rank_sample(g, sample.take(sample.labels == 1)).score).mean(), 1e-12, 1 - 1e-12))
 
 
+def stated_prior(source: Source) -> float | None:
+    """The positive share of all rows, where the user gave a number. Verdicts do not change it."""
+    fair = source.fair_sample()
+    unlabeled_prior = stated_unlabeled_prior(source.prior, fair)
+    return None if unlabeled_prior is None else prior_of(unlabeled_prior, fair.labeled_share)
+
+
 def stated_label_frequency(source: Source, sample: Batch) -> float | None:
-    prior = stated_unlabeled_prior(source.prior, sample)
-    return None if prior is None else label_frequency_of(prior, sample.labeled_share)
+    """The share of all positives that are known in this sample, where the user gave a prior."""
+    prior = stated_prior(source)
+    return None if prior is None else min(sample.labeled_share / prior, 1 - 1e-12)
 
 
 @storable("elkan_noto")

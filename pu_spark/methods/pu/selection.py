@@ -15,7 +15,7 @@ _STOP_AT_MISS_RATE = 0.05
 _FALL_BACK_AT_MISS_RATE = 0.08
 
 
-class Candidate(NamedTuple):
+class LoopFit(NamedTuple):
     classifier: Classifier
     recall: float  # the share of P that it calls positive
     flagged: float  # the share of U
@@ -38,7 +38,7 @@ def _before_first(worse: np.ndarray) -> int:
     return int(np.argmax(np.append(worse, True)))
 
 
-def select(rule: Rule, candidates: Sequence[Candidate], labeled_share: float, prior: float | None) -> Classifier:
+def select(rule: Rule, candidates: Sequence[LoopFit], labeled_share: float, prior: float | None) -> Classifier:
     """The classifier that `rule` picks. `prior` is the positive share of all rows, which only `error` needs."""
     classifiers = [candidate.classifier for candidate in candidates]
     recall, flagged = np.array([candidate[1:] for candidate in candidates]).T

@@ -20,7 +20,7 @@ from pu_spark.methods.pu.base import PUMethod, Ranker, Ranking, stated_unlabeled
 from pu_spark.methods.pu.cross_fitting import for_each_fold, held_out_ranking
 from pu_spark.methods.pu.loops import LOOPS, LoopName
 from pu_spark.methods.pu.positive_features import FeatureCounts, PositiveFeatures
-from pu_spark.methods.pu.selection import Candidate, Rule, select
+from pu_spark.methods.pu.selection import LoopFit, Rule, select
 
 # A preset gives a part another default, and the help text must follow it.
 Negatives = Annotated[
@@ -153,7 +153,7 @@ class TwoStep(PUMethod):
         fits = LOOPS[self.loop](refit, known, ~known & (log_odds(finder, data) < 0))
         # One fit past the limit shows whether the loop had settled.
         candidates = [
-            Candidate(classifier, (scores[known] > 0).mean(), (scores[~known] > 0).mean())
+            LoopFit(classifier, (scores[known] > 0).mean(), (scores[~known] > 0).mean())
             for classifier, scores in islice(fits, self.max_rounds + 1)
         ]
         share = data.batch.labeled_share
