@@ -62,7 +62,7 @@ class Trial:
 
     def flags(self, spec: object) -> np.ndarray:
         method = method_from(spec)
-        model, _ = method.model_from(self.table, *self.votes(method))
+        model = method.model_from(self.table, *self.votes(method))
         return model.score(self.sample)["is_label_issue"][self.order]
 
     def test_accuracy(

@@ -103,13 +103,17 @@ def _select(shortlist: list[Candidate], screen: Screen, model: _HeldOutModel) ->
     by_chance = len(_BIN_SHARES) + 1 + np.log(screen.size)
     clearly = np.clip(np.sqrt(2 * np.log(screen.size)), _CLEAR, _VERY_CLEAR)
 
+    def is_new(candidate: Candidate) -> bool:
+        """A column is kept on one scale only, as both would have one name."""
+        return candidate not in kept and candidate._replace(is_log=not candidate.is_log) not in kept
+
     def gain(candidate: Candidate) -> float:
         terms = (candidate.divisor is not None) + (candidate.category is not None)
         return model.missed(_quantile_bins(screen.distances(candidate))) * _DISCOUNT**terms
 
     def keep_if_better(candidate: Candidate, errors: float) -> bool:
         nonlocal model
-        added = [each for each in _with_parts(candidate) if each not in kept]
+        added = [each for each in _with_parts(candidate) if is_new(each)]
         richer = model.with_features(np.array([screen.distances(each) for each in added], float))
         if richer.errors_better_than(model) <= errors:
             return False
@@ -118,12 +122,12 @@ def _select(shortlist: list[Candidate], screen: Screen, model: _HeldOutModel) ->
         return True
 
     for _ in range(_MOST_FINDINGS):
-        best = max((candidate for candidate in shortlist if candidate not in kept), key=gain, default=None)
+        best = max(filter(is_new, shortlist), key=gain, default=None)
         if best is None or gain(best) < by_chance or not keep_if_better(best, clearly):
             break
         elsewhere = [best._replace(category=category) for category in screen.categories]
         # A second set of peers helps a full forest more than the small model can see, so it need only do no harm.
-        if second := max((candidate for candidate in elsewhere if candidate not in kept), key=gain, default=None):
+        if second := max(filter(is_new, elsewhere), key=gain, default=None):
             keep_if_better(second, -_CLEAR)
     return kept
 

@@ -110,7 +110,7 @@ def _word_purity(holders: np.ndarray, word: int, held: int, totals: np.ndarray, 
     """The purity of the split on a word that `held` of the rows hold."""
     left_squares, right_squares = 0, 0
     for label in range(classes):
-        holding = np.int64(holders[np.uint64(word), label])
+        holding = int(np.int64(holders[np.uint64(word), label]))
         left_squares += (totals[label] - holding) * (totals[label] - holding)
         right_squares += holding * holding
     return _purity(left_squares, rows - held, right_squares, held)

@@ -198,3 +198,29 @@ def test_text_with_no_common_word_gives_no_flags():
     frame = pd.DataFrame({"id": range(200), "y": np.arange(200) % 2, "note": [f"word{row}" for row in range(200)]})
     model = pu.fit(frame, {"name": "label_noise", "trees": 20}, id="id", label="y", text="note")
     assert not model.score(frame).is_label_issue.any()
+
+
+@pytest.mark.parametrize("name", ["label_noise", "dps"])
+def test_on_a_large_table_plain_rows_stop_voting_early_and_no_flag_changes(name, monkeypatch):
+    frame, _ = noisy_classes(3000, 3, noise=0.1, shift=2)
+    frame["s"] = frame.s.where(frame.index % 50 > 0)
+    method = {"name": name, "trees": 300, "bag_rows": 500}
+    whole = issues(frame, method)
+    monkeypatch.setattr("pu_spark.methods.noise.base._ROWS_TO_STOP_EARLY", 1000)
+    model = pu.fit(frame, method, id="id", label="s")
+    early = model.score(frame)
+    stopped = early.votes < whole.votes
+    assert early.votes.mean() < 0.6 * whole.votes.mean()
+    assert not stopped[frame.s.isna() | whole.is_label_issue].any()
+    pd.testing.assert_frame_equal(early[~stopped], whole[~stopped])
+    decided = ["is_label_issue", "suggested_label", "corrected_label"]
+    pd.testing.assert_frame_equal(early[decided], whole[decided])
+    pd.testing.assert_frame_equal(model.score(frame[::-97]), early[::-97])
+
+
+def test_without_the_guard_a_winning_label_can_be_flagged_so_no_vote_stops(monkeypatch):
+    frame, _ = noisy_classes(1000, 2)
+    method = {"name": "dps", "trees": 200, "guard": False}
+    whole = issues(frame, method)
+    monkeypatch.setattr("pu_spark.methods.noise.base._ROWS_TO_STOP_EARLY", 100)
+    pd.testing.assert_frame_equal(issues(frame, method), whole)

@@ -18,6 +18,7 @@ from pu_spark.methods.noise.sources import find_sources, rates_of
 from pu_spark.methods.noise.votes import BOOTSTRAP_SHARE, ForestVoter, Voter, Votes, natural_rates
 
 _FEWEST_ROWS = 20
+_ROWS_TO_STOP_EARLY = 100_000  # a smaller table is quick to score, so every row gets its whole vote
 _SOURCES_WARNED_OF = 3  # the metrics list more
 
 
@@ -60,6 +61,8 @@ class NoiseFilter(Method):
                 f"{_FEWEST_ROWS} of its rows. To judge it, thin the other classes with `where`."
             )
         voter = ForestVoter.fit(source, sample, [kinds[tree % len(kinds)] for tree in range(self.trees)], self.bag_rows)
+        if sample.weights.sum() > _ROWS_TO_STOP_EARLY:
+            voter = voter.stopping_early()
         votes = voter.votes(sample)
         return voter, votes.take(votes.trees > 0)
 
@@ -86,20 +89,17 @@ class NoiseFilter(Method):
             source.warn(each.warning())
         if (is_suspect := rates_of(sources, sample.features) > 0).any():
             voter, votes = self.fit_voter(source, sample.take(~is_suspect))
-        model = replace(self._model(source, voter, votes), sources=sources).informed(source)
+        model = replace(self.model_from(source, voter, votes), sources=sources).informed(source)
         return model, model.evaluate(sample) if is_suspect.any() else model.metrics(votes)
 
     def fit_on(self, source: Source, sample: Batch) -> tuple[NoiseModel, list[Metric]]:
         """The filter alone, with no sources or answers, to clean known positives. It keeps its whole guard for them."""
         voter, votes = self.fit_voter(source, sample)
-        model = self._model(source, voter, votes)
+        model = self.model_from(source, voter, votes)
         return replace(model, guard=model.guard and replace(model.guard, exempt=())), model.metrics(votes)
 
-    def model_from(self, source: Source, voter: Voter, votes: Votes) -> tuple[NoiseModel, list[Metric]]:
-        model = self._model(source, voter, votes)
-        return model, model.metrics(votes)
-
-    def _model(self, source: Source, voter: Voter, votes: Votes) -> NoiseModel:
+    def model_from(self, source: Source, voter: Voter, votes: Votes) -> NoiseModel:
+        """The guard and the rule, learned from a voter's votes on the sample."""
         trusted = self.trusted(source)
         guard = Guard.fit(votes, self.limits_its_flags) if self.guard else None
         doubted_classes = np.setdiff1d(votes.batch.labels, trusted)

@@ -17,7 +17,7 @@ from pu_spark.methods.noise.base import NoiseFilter
 from pu_spark.methods.noise.committee import committee_data
 from pu_spark.methods.noise.model import Decision
 from pu_spark.methods.noise.rates import SUREST, lowest_of_top, noise_rates, overall_rate
-from pu_spark.methods.noise.votes import ForestVoter, Voter, Votes
+from pu_spark.methods.noise.votes import ForestVoter, Voter, Votes, lead_of
 
 
 @storable("blended_voter")
@@ -32,9 +32,12 @@ class BlendedVoter:
         # Rounded, so that the last bits of a matrix product cannot move a row across a threshold.
         return Votes(votes.batch, np.round(shares, 10), votes.trees)
 
-    def votes(self, batch: Batch) -> Votes:
-        margins = self.linear.margins(LearnerData(self.preprocessor, batch))
-        return self.mixed(self.voter.votes(batch), softmax(margins, axis=1))
+    def votes(self, batch: Batch, enough: np.ndarray | None = None) -> Votes:
+        probabilities = softmax(self.linear.margins(LearnerData(self.preprocessor, batch)), axis=1)
+        if enough is not None:  # the trees must supply what the linear model's lead does not
+            lacking = enough - self.linear_weight * lead_of(batch.labels, probabilities)
+            enough = np.round(lacking / max(1 - self.linear_weight, 1e-3), 6)
+        return self.mixed(self.voter.votes(batch, enough), probabilities)
 
 
 @storable("widest_margins")

@@ -86,7 +86,9 @@ class NoiseModel(Model):
 
     def score(self, batch: Batch) -> dict[str, np.ndarray]:
         """The outputs, and `doubt`: the chance that the label is wrong, or NaN for a row that needs no review."""
-        votes = self.voter.votes(batch)
+        # The guard spares any label that wins, so its vote can stop early. But answers weigh how well it wins.
+        is_winning_enough = self.guard is not None and self.corrector is None
+        votes = self.voter.votes(batch, np.zeros(len(batch)) if is_winning_enough else None)
         labels = batch.labels
         rows = np.arange(len(batch))
         chances, flagged = self._judged(votes)

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol, Self
+from itertools import pairwise
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -12,11 +13,12 @@ from pu_spark.core.contracts import Source
 from pu_spark.core.storable import storable
 from pu_spark.forest.bagging import Bag, TrainingSet, forest_of, grow_bags
 from pu_spark.forest.bags import Membership
-from pu_spark.forest.binning import Binning
+from pu_spark.forest.binning import Binned, Binning
 from pu_spark.forest.trees import Forest, TreeSettings
 from pu_spark.learners.number_rates import NumberRates
 
 BOOTSTRAP_SHARE = 1 - np.exp(-1)  # of the rows, that a bootstrap sample holds
+_STOPPING_SHARES = (0.1, 0.25)  # of the trees, after which a row's vote may stop
 
 
 def natural_rates(sample: Batch, rows: float, highest: float = 1.0) -> np.ndarray:
@@ -32,6 +34,12 @@ class Votes:
     batch: Batch
     shares: np.ndarray  # [row, class]; NaN for a row with no vote
     trees: np.ndarray
+
+    @classmethod
+    def of(cls, batch: Batch, counts: np.ndarray) -> Self:
+        trees = counts.sum(axis=1, dtype=np.int32)
+        with np.errstate(invalid="ignore"):
+            return cls(batch, counts / trees[:, None], trees)
 
     @cached_property
     def confidence(self) -> np.ndarray:
@@ -59,7 +67,8 @@ class Votes:
 
 
 class Voter(Protocol):
-    def votes(self, batch: Batch) -> Votes: ...
+    def votes(self, batch: Batch, enough: np.ndarray | None = None) -> Votes:
+        """Each row's votes. They may stop early once its label is sure to lead by `enough`, a share of the vote."""
 
 
 @storable("forest_voter")
@@ -68,6 +77,8 @@ class ForestVoter:
     number_rates: NumberRates
     forest: Forest
     bag_rate: float
+    stops: Sequence[int] = ()  # the numbers of trees after which a row's vote may stop
+    sure_errors: float = 3.5  # standard errors, by which a lead must then exceed what is enough
 
     @classmethod
     def fit(cls, source: Source, sample: Batch, settings: Sequence[TreeSettings], bag_rows: int) -> Self:
@@ -95,10 +106,46 @@ class ForestVoter:
         forests = [forest_of(grown[start : start + len(settings)]) for start in range(0, len(grown), len(settings))]
         return [cls(binning, number_rates, forest, bag_rate=0.0) for forest in forests]
 
-    def votes(self, batch: Batch) -> Votes:
+    def stopping_early(self) -> Self:
+        return replace(self, stops=[round(share * len(self.forest)) for share in _STOPPING_SHARES])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_parts"}
+
+    @cached_property
+    def _parts(self) -> list[Forest]:
+        """The forest, cut at the stops."""
+        forest = self.forest
+        return [
+            replace(
+                forest,
+                nodes=forest.nodes[forest.starts[first] : forest.starts[end]],
+                starts=forest.starts[first : end + 1] - forest.starts[first],
+                multipliers=forest.multipliers[first:end],
+            )
+            for first, end in pairwise([0, *self.stops, len(forest)])
+        ]
+
+    def votes(self, batch: Batch, enough: np.ndarray | None = None) -> Votes:
         """Out-of-bag votes. An unsampled row also loses the trees that would have held it, so all get as many."""
         binned = self.binning.apply(batch.features).with_numbers(self.number_rates.bins(batch))
-        counts = self.forest.class_votes(binned, Membership.of(batch.groups, self.bag_rate))
-        trees = counts.sum(axis=1, dtype=np.int32)
-        with np.errstate(invalid="ignore"):
-            return Votes(batch, counts / trees[:, None], trees)
+        if enough is None or not self.stops:
+            return Votes.of(batch, self.forest.class_votes(binned, Membership.of(batch.groups, self.bag_rate)))
+
+        counts = np.zeros((len(batch), self.forest.classes), np.int32)
+        rows = np.arange(len(batch))  # that are still voted on
+        for part in self._parts:
+            still_open = Binned(binned.dense.take(rows, axis=1), binned.words[rows])
+            counts[rows] += part.class_votes(still_open, Membership.of(batch.groups[rows], self.bag_rate))
+            trees = counts[rows].sum(axis=1)
+            # One tree moves a lead by at most one, so a lead's standard error is at most the root of their number.
+            least_lead = lead_of(batch.labels[rows], counts[rows]) - self.sure_errors * np.sqrt(trees)
+            is_plain = (batch.labels[rows] >= 0) & (trees > 0) & (least_lead > enough[rows] * trees)
+            rows = rows[~is_plain]
+        return Votes.of(batch, counts)
+
+
+def lead_of(labels: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """By how much each row's label beats the best other class."""
+    is_given = labels[:, None] == np.arange(shares.shape[1])
+    return shares[np.arange(len(labels)), labels] - np.where(is_given, -1, shares).max(axis=1)
