@@ -9,7 +9,7 @@ from pu_spark.core.errors import in_words
 from pu_spark.features.columns import CONTEXT_PREFIX, DAY
 
 
-class Wording(NamedTuple):
+class _Template(NamedTuple):
     """`{key}` is the entity column, `{other}` another column, `{window}` a duration, and `{value}` in `unit`."""
 
     title: str
@@ -18,49 +18,53 @@ class Wording(NamedTuple):
 
 
 # The kinds that begin with `known_` count labels, and trees treat them so: see `KNOWN_NEARBY_PREFIX`.
-_WORDINGS = {
-    "size": Wording("rows that share {key}", "shares {key} with {value}", "other row"),
-    "spread": Wording("{other} values per {key}", "its {key} is seen with {value} of {other}", "value"),
-    "mean": Wording(
+_TEMPLATES = {
+    "size": _Template("rows that share {key}", "shares {key} with {value}", "other row"),
+    "spread": _Template("{other} values per {key}", "its {key} is seen with {value} of {other}", "value"),
+    "mean": _Template(
         "{other} of rows that share {key}", "other rows with its {key} have {other} around {value}", "percentile"
     ),
-    "distance": Wording(
+    "distance": _Template(
         "{other} against rows that share {key}", "{other} is {value} other rows with its {key}", "distance"
     ),
-    "known_count": Wording("confirmed cases that share {key}", "shares {key} with at least {value}", "confirmed case"),
-    "known_share": Wording(
+    "known_count": _Template(
+        "confirmed cases that share {key}", "shares {key} with at least {value}", "confirmed case"
+    ),
+    "known_share": _Template(
         "confirmed share of rows that share {key}", "about {value} of rows with its {key} are confirmed cases", "share"
     ),
-    "known_share_2": Wording(
+    "known_share_2": _Template(
         "confirmed share two steps away through {key}",
         "about {value} of rows two steps away through its {key} are confirmed cases",
         "share",
     ),
-    "earlier": Wording("earlier rows of its {key}", "its {key} has {value}", "earlier row"),
-    "earlier_spread": Wording(
+    "earlier": _Template("earlier rows of its {key}", "its {key} has {value}", "earlier row"),
+    "earlier_spread": _Template(
         "{other} values so far per {key}", "its {key} has been seen with {value} of {other}", "value"
     ),
-    "earlier_distance": Wording(
+    "earlier_distance": _Template(
         "{other} against earlier rows of its {key}", "{other} is {value} earlier rows with its {key}", "distance"
     ),
-    "since_first": Wording("time since the first row of its {key}", "its {key} was first seen {value}", "days"),
-    "since_previous": Wording("time since the previous row of its {key}", "its {key} was last seen {value}", "days"),
-    "recent_count": Wording("rows of its {key} within {window}", "its {key} has {value} within {window}", "other row"),
-    "recent_sum": Wording(
+    "since_first": _Template("time since the first row of its {key}", "its {key} was first seen {value}", "days"),
+    "since_previous": _Template("time since the previous row of its {key}", "its {key} was last seen {value}", "days"),
+    "recent_count": _Template(
+        "rows of its {key} within {window}", "its {key} has {value} within {window}", "other row"
+    ),
+    "recent_sum": _Template(
         "{other} of its {key} within {window}", "its {key} has {value} in {other} within {window}", "amount"
     ),
-    "link_count": Wording("linked rows", "is linked to {value}", "row"),
-    "link_count_2": Wording("links of linked rows", "its linked rows have {value} on average", "other link"),
-    "link_mean": Wording("{other} of linked rows", "its linked rows have {other} around {value}", "percentile"),
-    "link_distance": Wording("{other} against linked rows", "{other} is {value} its linked rows", "distance"),
-    "link_mean_2": Wording(
+    "link_count": _Template("linked rows", "is linked to {value}", "row"),
+    "link_count_2": _Template("links of linked rows", "its linked rows have {value} on average", "other link"),
+    "link_mean": _Template("{other} of linked rows", "its linked rows have {other} around {value}", "percentile"),
+    "link_distance": _Template("{other} against linked rows", "{other} is {value} its linked rows", "distance"),
+    "link_mean_2": _Template(
         "{other} of rows two links away", "rows two links away have {other} around {value}", "percentile"
     ),
-    "known_link_count": Wording("linked confirmed cases", "is linked to at least {value}", "confirmed case"),
-    "known_link_share": Wording(
+    "known_link_count": _Template("linked confirmed cases", "is linked to at least {value}", "confirmed case"),
+    "known_link_share": _Template(
         "confirmed share of linked rows", "about {value} of its linked rows are confirmed cases", "share"
     ),
-    "known_link_share_2": Wording(
+    "known_link_share_2": _Template(
         "confirmed share two links away", "about {value} of rows two links away are confirmed cases", "share"
     ),
 }
@@ -90,7 +94,7 @@ def title(column: str) -> str:
     if not is_context(column):
         return column
     kind, key, other = _parts(column)
-    return _WORDINGS[kind].title.format(key=key, other=other, window=_window(column))
+    return _TEMPLATES[kind].title.format(key=key, other=other, window=_window(column))
 
 
 def origin(column: str) -> str:
@@ -103,7 +107,7 @@ def origin(column: str) -> str:
 def subject(column: str) -> tuple[str, str]:
     """The input column that a context column is about, and its entity column or, for links, the id."""
     kind, key, other = _parts(column)
-    return other if _WORDINGS[kind].unit == "distance" else key, key
+    return other if _TEMPLATES[kind].unit == "distance" else key, key
 
 
 def count_behind(column: str) -> str:
@@ -120,7 +124,7 @@ def count_behind(column: str) -> str:
 def explain(column: str, value: float) -> tuple[str, str]:
     """The input column that a context column is about, and a rounded sentence on this value of it."""
     kind, key, other = _parts(column)
-    wording = _WORDINGS[kind]
+    template = _TEMPLATES[kind]
     about, _ = subject(column)
     if np.isnan(value):
         if "link" in kind:
@@ -131,8 +135,8 @@ def explain(column: str, value: float) -> tuple[str, str]:
         return about, f"shares {key} with no other row" if kind in ("mean", "distance") else f"has no {key}{lacks}"
     if value == 0 and kind.startswith("known_"):
         return about, f"{title(column)}: none counted"
-    spelled = _spelled(float(value), wording.unit)
-    return about, wording.sentence.format(key=key, other=other, window=_window(column), value=spelled)
+    spelled = _spelled(float(value), template.unit)
+    return about, template.sentence.format(key=key, other=other, window=_window(column), value=spelled)
 
 
 def _spelled(value: float, unit: str) -> str:

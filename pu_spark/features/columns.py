@@ -35,3 +35,10 @@ class Column:
 def seconds(values: pd.Series, column: Column) -> np.ndarray:
     """A column of dates or timestamps as seconds since 1970, with NaN where it is missing."""
     return np.asarray(values.to_numpy(np.float64, na_value=np.nan) * (DAY if column.kind == "date" else 1))
+
+
+def thread_safe_index(values: np.ndarray | pd.Index) -> pd.Index:
+    """An index that threads may search at once. pandas builds its hash table at the first search, with no lock."""
+    index = pd.Index(values, dtype=values.dtype)
+    index.get_indexer(index[:1])
+    return index

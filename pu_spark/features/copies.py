@@ -17,7 +17,7 @@ from pu_spark.core.contracts import Task
 from pu_spark.core.draws import scramble
 from pu_spark.core.jit import kernel
 from pu_spark.core.storable import storable
-from pu_spark.features.columns import KNOWN_NEARBY_PREFIX
+from pu_spark.features.columns import KNOWN_NEARBY_PREFIX, thread_safe_index
 
 _MOST_COPIES = 10  # more rows than this are a common pattern, unless their labels say otherwise
 _CHANCE_SHARE = 0.25  # chance explains a pattern when it predicts this share of the pattern's rows
@@ -42,9 +42,7 @@ class Lookup:
 
     @cached_property
     def _index(self) -> pd.Index:
-        index = pd.Index(self.keys)
-        index.get_indexer(self.keys[:1])  # builds the hash table, which threads must not race to do
-        return index
+        return thread_safe_index(self.keys)
 
     def get(self, keys: np.ndarray, defaults: np.ndarray) -> np.ndarray:
         if not len(self.keys):

@@ -14,10 +14,10 @@ from pu_spark.core.batch import FIRST_LEVEL, MISSING, UNSEEN, Batch, Features, L
 from pu_spark.core.contracts import Task
 from pu_spark.core.errors import InputError
 from pu_spark.core.storable import storable
-from pu_spark.features.columns import DAY, Column, seconds
+from pu_spark.features.columns import DAY, Column, seconds, thread_safe_index
 from pu_spark.features.copies import Copies, is_split_by_thinning
 from pu_spark.features.derived import Derived
-from pu_spark.features.words import Words, word_index
+from pu_spark.features.words import Words, word_hashes
 
 DAYS_BEFORE = "days before"  # the part of a date that counts from the row's own time
 MAX_WORDS = 500_000  # for each text column
@@ -115,11 +115,9 @@ class Encoder:
 
     @cached_property
     def _indexes(self) -> dict[str, pd.Index]:
-        categories = {levels.column: pd.Index(levels.values, dtype=object) for levels in self.layout.categories}
-        indexes = categories | {levels.column: word_index(levels.values) for levels in self.layout.words}
-        for index in indexes.values():
-            index.get_indexer(index[:1])  # builds the hash table, which threads must not race to do
-        return indexes
+        known = {levels.column: np.array(levels.values, object) for levels in self.layout.categories}
+        known |= {levels.column: word_hashes(levels.values) for levels in self.layout.words}
+        return {column: thread_safe_index(values) for column, values in known.items()}
 
     @cached_property
     def _parts(self) -> dict[str, list[str]]:

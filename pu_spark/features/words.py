@@ -102,10 +102,9 @@ class Words:
         return csr_array((np.ones(len(indices), np.uint8), indices, starts), (len(starts) - 1, vocabulary_size))
 
 
-def word_index(words: list[str]) -> pd.Index:
-    """Finds a word's position in `words` from its hash."""
+def word_hashes(words: list[str]) -> np.ndarray:
     data, offsets = _utf8(words)
-    return pd.Index(_hash_spans(data, np.column_stack([offsets[:-1], offsets[1:]])))
+    return _hash_spans(data, np.column_stack([offsets[:-1], offsets[1:]]))
 
 
 @inlined

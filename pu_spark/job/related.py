@@ -13,7 +13,7 @@ from pu_spark.data.arrow_values import plain_values, shown_values, standardised
 from pu_spark.data.ids import EXACT_BELOW
 from pu_spark.data.rows import Rows
 from pu_spark.engines.interface import Found, Selection
-from pu_spark.features.columns import Column
+from pu_spark.features.columns import Column, thread_safe_index
 from pu_spark.job.labelling import LabelledTable
 from pu_spark.review.value import worth
 
@@ -53,8 +53,6 @@ def related_rows(labelled: LabelledTable, listed: Found) -> list[list[dict]]:
     wanted = [_distinct(values) for values in own_keys]
 
     selection = Selection(roles, [*entities, *(Column(name, "category") for name in roles.ids)])
-    for index in wanted:  # pandas builds an index's hash table at its first use, which is not safe in threads
-        index.get_indexer(index[:1])
     pack = partial(_pack, wanted=wanted, entities=len(entities))
     parcels = labelled.table.parcels(selection, pack, 1).regroup(lambda _, parts: [(0, _Members.condensed(parts))])
     members = next(iter(parcels.gather(0)), None)
@@ -94,7 +92,7 @@ def _keys(rows: Rows, entity_values: Sequence[pd.Series], has_groups: bool) -> l
 def _distinct(values: pd.Series) -> pd.Index:
     """The values that can be shared: not a missing or blank one."""
     distinct = pd.Index(values.dropna().unique())
-    return distinct[np.array([bool(str(each).strip()) for each in distinct], bool)]
+    return thread_safe_index(distinct[np.array([bool(str(each).strip()) for each in distinct], bool)])
 
 
 def _circles(keys: Sequence[pd.Series], wanted: Sequence[pd.Index]) -> Iterator[np.ndarray]:

@@ -9,7 +9,7 @@ import numpy as np
 from pu_spark.review.leaks.suspects import ID_NAME, is_named
 
 # An `id` is both named and spaced like one. A `count` may be of days or rows, but may as well be a price.
-Clock = Literal["date", "tenure", "id", "counter", "count"]
+ClockKind = Literal["date", "tenure", "id", "counter", "count"]
 
 _TENURE_NAME = r"tenure|seniority|_age($|_)|^age_|(^|_)(since|ago)($|_)|s_old$"
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
@@ -20,7 +20,7 @@ _DATE_RANGES = [(1900 * 100**parts, 2100 * 100**parts) for parts in range(6)]
 _DATE_RANGES += [(3e8 * 1000**unit, 4e9 * 1000**unit) for unit in range(4)]
 
 
-def clock_of(column: str, numbers: np.ndarray, table_rows: float) -> Clock | None:
+def clock_of(column: str, numbers: np.ndarray, table_rows: float) -> ClockKind | None:
     """What kind of clock a column would be, if any, from its name and its sorted values in U."""
     low, high = np.quantile(numbers, [0.01, 0.99], method="nearest")  # without placeholders such as 0
     if any(first <= low and high <= last for first, last in _DATE_RANGES):

@@ -10,7 +10,7 @@ from pu_spark.forest.bagging import Bag, TrainingSet, forest_of, grow_bags
 from pu_spark.forest.bags import Membership
 from pu_spark.forest.binning import Binning
 from pu_spark.forest.trees import TreeSettings
-from pu_spark.review.leaks.suspects import Suspect, draws, random_rows
+from pu_spark.review.leaks.suspects import Suspect, independent_draws, random_rows
 
 _TREES = 300
 _LEAVES = 25
@@ -67,7 +67,7 @@ class Agreement:
     def __init__(self, scores: np.ndarray, sample: Batch, marked: np.ndarray, positives: np.ndarray) -> None:
         unlabeled = sample.labels == 0
         sides = [positives & ~unlabeled, marked & unlabeled, ~marked & unlabeled]
-        self.draws = np.array([draws(rows, sample) for rows in sides])
+        self.draws = np.array([independent_draws(rows, sample) for rows in sides])
         self.variances = [scores[rows].var() if rows.any() else 0 for rows in sides]
         self.positives, self.marked, self.rest = (scores[rows].mean() if rows.any() else 0 for rows in sides)
         self.gap = self.positives - self.rest

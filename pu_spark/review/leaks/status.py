@@ -11,7 +11,14 @@ import numpy as np
 from pu_spark.core.batch import Batch
 from pu_spark.review.leaks.other_columns import CLEAR, Agreement, scores_without
 from pu_spark.review.leaks.status_search import is_strong, status_suspects
-from pu_spark.review.leaks.suspects import BEYOND_CHANCE, Finding, Suspect, class_shares, draws, log_likelihood_ratio
+from pu_spark.review.leaks.suspects import (
+    BEYOND_CHANCE,
+    Finding,
+    Suspect,
+    class_shares,
+    independent_draws,
+    log_likelihood_ratio,
+)
 
 _WARNED_COVER = 0.6  # share of P
 _WARNED_POSITIVES = 10
@@ -60,7 +67,7 @@ def _is_worth_judging(suspect: Suspect, sample: Batch) -> bool:
         return True
     if not suspect.may_stop:
         return False
-    sizes = (draws(sample.labels == label, sample) for label in (1, 0))
+    sizes = (independent_draws(sample.labels == label, sample) for label in (1, 0))
     return bool(log_likelihood_ratio(in_p, in_u, *sizes) >= BEYOND_CHANCE)
 
 

@@ -16,7 +16,7 @@ _FEATURES_AT_ONCE = 200
 _CODE_NAME = rf"{ID_NAME}|(code|merchant|shop|store|seller|device)$"
 
 
-class Ranges(NamedTuple):
+class BestRanges(NamedTuple):
     """For each feature, a run of sorted positions, or all that is outside it, and its shares of P and U."""
 
     start: np.ndarray
@@ -67,7 +67,7 @@ def _in_numbers(sample: Batch, screened: Batch) -> Iterator[Suspect]:
                     yield Suspect(column, wording, rows, may_stop=is_sharp and not is_entity)
 
 
-def best_ranges(in_p: np.ndarray, in_u: np.ndarray, lift: float) -> Ranges:
+def best_ranges(in_p: np.ndarray, in_u: np.ndarray, lift: float) -> BestRanges:
     """The ranges whose share of P most exceeds `lift` times their share of U, from cumulative shares."""
     gains = in_p - lift * in_u
     rises = gains - np.minimum.accumulate(gains, axis=1)
@@ -78,7 +78,7 @@ def best_ranges(in_p: np.ndarray, in_u: np.ndarray, lift: float) -> Ranges:
     start = np.where(before, np.where(outside[:, None], -gains, gains), np.inf).argmin(axis=1)
     each = np.arange(len(gains))
     inside = (side[each, end] - side[each, start] for side in (in_p, in_u))
-    return Ranges(start, end, outside, *(np.where(outside, 1 - share, share) for share in inside))
+    return BestRanges(start, end, outside, *(np.where(outside, 1 - share, share) for share in inside))
 
 
 def in_range(

@@ -12,7 +12,7 @@ from pu_spark.core.draws import scramble
 _SCREENED_ROWS = 6_000
 BEYOND_CHANCE = 12  # a log-likelihood ratio of about five standard errors, because every cut of every column is tried
 ID_NAME = r"(^|_)(id|no|nr|num|number|key|seq|serial)$"
-Verdict = Literal["leak", "doubt", "honest"]
+Judgment = Literal["leak", "doubt", "honest"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,7 @@ class Suspect:
 
 
 class Finding(NamedTuple):
-    verdict: Verdict
+    verdict: Judgment
     column: str
     evidence: str
 
@@ -41,7 +41,7 @@ def class_shares(rows: np.ndarray, batch: Batch) -> np.ndarray:
     return (np.bincount(batch.labels, rows) / np.bincount(batch.labels))[::-1]
 
 
-def draws(rows: np.ndarray, batch: Batch) -> int:
+def independent_draws(rows: np.ndarray, batch: Batch) -> int:
     """How many independent draws a mask covers. The rows of one group are one draw."""
     return len(np.unique(batch.groups[rows]))
 

@@ -5,15 +5,15 @@ from collections.abc import Collection, Iterator
 import numpy as np
 
 from pu_spark.core.batch import FIRST_LEVEL, Batch
-from pu_spark.review.leaks.clocks import Clock, clock_of, date_ranks
+from pu_spark.review.leaks.clocks import ClockKind, clock_of, date_ranks
 from pu_spark.review.leaks.other_columns import CLEAR, Agreement, scores_without
 from pu_spark.review.leaks.suspects import (
     BEYOND_CHANCE,
     Finding,
     Suspect,
     cumulative_shares,
-    draws,
     format_number,
+    independent_draws,
     log_likelihood_ratio,
 )
 
@@ -34,7 +34,7 @@ def time_findings(sample: Batch, screened: Batch, trusted: Collection[str], seed
     ]
 
 
-def _in_numbers(sample: Batch, screened: Batch) -> Iterator[tuple[Suspect, Clock]]:
+def _in_numbers(sample: Batch, screened: Batch) -> Iterator[tuple[Suspect, ClockKind]]:
     positive = screened.labels == 1
     for feature, (column, part) in enumerate(screened.features.layout.numbers):
         numbers = screened.features.numbers[feature]
@@ -54,7 +54,7 @@ def _in_numbers(sample: Batch, screened: Batch) -> Iterator[tuple[Suspect, Clock
                 yield Suspect(column, f"{wording} {format_number(sign * cut, part)}", rows, is_abrupt), clock
 
 
-def _in_categories(sample: Batch, screened: Batch) -> Iterator[tuple[Suspect, Clock]]:
+def _in_categories(sample: Batch, screened: Batch) -> Iterator[tuple[Suspect, ClockKind]]:
     for feature, levels in enumerate(screened.features.layout.categories):
         if (ranks := date_ranks(levels.values)) is None:
             continue
@@ -65,11 +65,11 @@ def _in_categories(sample: Batch, screened: Batch) -> Iterator[tuple[Suspect, Cl
             yield Suspect(levels.column, wording, times[sample.features.categories[feature]] > cut, is_abrupt), "date"
 
 
-def _bare_stretch(times: np.ndarray, screened: Batch, clock: Clock) -> tuple[float, bool] | None:
+def _bare_stretch(times: np.ndarray, screened: Batch, clock: ClockKind) -> tuple[float, bool] | None:
     """The time after which known positives are clearly rare, if there is one, and whether they end abruptly."""
     present = np.isfinite(times)
     positive = screened.labels == 1
-    sizes = [draws(present & side, screened) for side in (positive, ~positive)]
+    sizes = [independent_draws(present & side, screened) for side in (positive, ~positive)]
     if not all(sizes):
         return None
     (values,), (in_p,), (in_u,) = cumulative_shares(times[None, present], positive[present])
@@ -111,7 +111,7 @@ def _arrives_steadily(times: np.ndarray) -> bool:
     return not (has_tail or has_heap)
 
 
-def _judge(suspect: Suspect, clock: Clock, sample: Batch, scores: np.ndarray) -> Finding:
+def _judge(suspect: Suspect, clock: ClockKind, sample: Batch, scores: np.ndarray) -> Finding:
     """Decide whether the newest rows lack positives or only lack labels, from a forest that learned on the older.
 
     Say that the share r of the older rows are known positives. If only labels are missing, the newest rows still
