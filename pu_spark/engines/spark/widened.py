@@ -116,7 +116,7 @@ class WidenedTable(SparkTable):
                 parts.append(pa.table([*id_columns, pa.StructArray.from_arrays(arrays, fields=fields)], names))
             return pa.concat_tables(parts)
 
-        return self._each_bucket(selection, score, T.StructType(ids).add("result", result))
+        return self._each_bucket(selection, score, T.StructType([*ids, T.StructField("result", result)]))
 
     def _each_bucket(
         self, selection: Selection, work: Callable[[Batches], pa.Table], made: T.StructType, where: Column | None = None
