@@ -9,6 +9,7 @@ from pu_spark.data.timeline import Timeline
 from pu_spark.estimates.priors import label_frequency_of
 from pu_spark.job.sampling import SampledTable
 from pu_spark.methods.pu.base import PUModel, rank_sample, stated_unlabeled_prior
+from pu_spark.review.appraisal import beats_chance
 from pu_spark.review.forward import forward_cut, forward_metrics, odds_to_match
 
 
@@ -34,12 +35,14 @@ def backtest(method: Method, sampled: SampledTable) -> tuple[Timeline | None, li
             label_frequency = label_frequency_of(model.unlabeled_prior, fair.labeled_share)
             needed = odds_to_match(probability, judged.weights, judged.labeled_share / label_frequency)
             timeline = replace(timeline, new_odds=needed * (1 - label_frequency))
-    if metrics and (metrics[0].lower or 0) <= 0.5 and metrics[0].value < 0.6:
+    if beats_chance(metrics) is False:
+        _, auc, lower, upper = metrics[0]
         sampled.warn(
-            "Fitted on the past, the model is no better than chance on the newest period: its forward AUC is "
-            f"{metrics[0].value:.2f}. What marks a positive may have changed."
+            "Fitted on the past, the model is not clearly better than chance on the newest period: its forward AUC is "
+            f"{auc:.2f} ({lower:.2f} to {upper:.2f}). What marks a positive may have changed, or that period holds "
+            "too few known positives to tell."
         )
-    return timeline, metrics
+    return timeline, [metric._replace(metric=f"forward_{metric.metric}") for metric in metrics]
 
 
 def _fitted_until(method: Method, sampled: SampledTable, cut: float) -> PUModel | None:

@@ -46,7 +46,7 @@ def forward_metrics(scores: np.ndarray, judged: Batch) -> list[Metric]:
     for name, share in whole.budgets().items():
         recall = Metric(f"recall_at_{name}", whole.recall(share), *whole.recall_interval(share))
         metrics.append(_widened(recall, [part.recall(share) for part in parts]))
-    return [metric._replace(metric=f"forward_{metric.metric}") for metric in metrics]
+    return metrics
 
 
 def _before_any_label(held_out: HeldOut) -> HeldOut:
