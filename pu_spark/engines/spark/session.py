@@ -52,9 +52,22 @@ _JAVA_OPTIONS = (
     "-XX:+UseG1GC -XX:G1HeapRegionSize=4m",
     "-XX:InitialRAMPercentage=5 -XX:GCTimeRatio=2",  # the heap grows when it must, and not to save collections
     "-XX:+IgnoreUnrecognizedVMOptions -XX:+UseTransparentHugePages",  # which only Linux has
-    # Ten times the usual thresholds, or optimising Spark's planner takes a core from the tasks.
-    "-XX:Tier4InvocationThreshold=50000 -XX:Tier4MinInvocationThreshold=6000 -XX:Tier4CompileThreshold=150000",
+    # Only code that runs for every row repays the optimising compiler. Spark's planner would keep it busy for nothing.
+    "-XX:Tier4InvocationThreshold=200000 -XX:Tier4MinInvocationThreshold=20000",
+    "-XX:Tier4CompileThreshold=600000 -XX:Tier4BackEdgeThreshold=300000",
     "-Darrow.enable_unsafe_memory_access=true",  # Spark has made room for each value that Arrow would check again
+)
+# Delta's package asks for these, and Spark always uses its own. Copies would be fetched, indexed and sent for nothing.
+_JARS_IN_SPARK = (
+    "com.fasterxml.jackson.core:jackson-databind",
+    "org.apache.hadoop:hadoop-client-api",
+    "org.apache.hadoop:hadoop-client-runtime",
+    "org.apache.logging.log4j:log4j-api",
+    "org.apache.logging.log4j:log4j-core",
+    "org.apache.logging.log4j:log4j-slf4j2-impl",
+    "org.apache.parquet:parquet-hadoop",
+    "org.roaringbitmap:RoaringBitmap",
+    "org.slf4j:slf4j-api",
 )
 _LAUNCH_DEFAULTS = {
     "spark.master": "local[*,3]",
@@ -180,6 +193,8 @@ def _launch_jvm(settings: Mapping[str, str]) -> None:
         "delta" in chosen.get(key, "") for key in ("spark.jars", "spark.jars.packages", "spark.driver.extraClassPath")
     ):
         at_launch["spark.jars.packages"] = _including(chosen.get("spark.jars.packages", ""), delta_package())
+        if "spark.jars.packages" not in chosen:
+            at_launch.setdefault("spark.jars.excludes", ",".join(_JARS_IN_SPARK))
     with _jvm_output() as output:
         try:
             SparkContext._ensure_initialized(conf=SparkConf(loadDefaults=False).setAll(list(at_launch.items())))
