@@ -63,10 +63,18 @@ class Found(NamedTuple):
     shown: pa.Table  # the columns that were asked for, as the table has them
 
 
-class Table(ABC):
-    """Rows that an engine holds. Nothing that it hands back grows with the table, `to_arrow` aside."""
+class Queryable(ABC):
+    """Rows that can be queried, and written by the engine that holds them."""
 
     schema: Schema
+
+    @abstractmethod
+    def query(self, statement: str, columns: Mapping[str, str]) -> pa.Table:
+        """The result of SQL that both Spark and DuckDB read. It says `FROM {rows}`, and calls columns by their key."""
+
+
+class Table(Queryable):
+    """Rows that an engine holds. Nothing that it hands back grows with the table, `to_arrow` aside."""
 
     @abstractmethod
     def survey(self, selection: Selection, most: int) -> tuple[list[Stratum], list[Size]]:
@@ -111,14 +119,6 @@ class Table(ABC):
         """
 
     @abstractmethod
-    def cached(self) -> AbstractContextManager["Table"]:
-        """The same rows, worked out only once while the block lasts."""
-
-    @abstractmethod
-    def query(self, statement: str, columns: Mapping[str, str]) -> pa.Table:
-        """The result of SQL that both Spark and DuckDB read. It says `FROM {rows}`, and calls columns by their key."""
-
-    @abstractmethod
     def with_rows(self, rows: pa.Table) -> "Table":
         """The table with these rows added. Columns that they lack are null."""
 
@@ -156,8 +156,18 @@ class Engine(ABC):
         """Where the job's small tables are read and written."""
 
     @abstractmethod
+    def kept(self, results: Table, store: DeltaStore) -> AbstractContextManager[Queryable]:
+        """What `Table.score` gave, worked out only once while the block lasts, on its way to this store."""
+
+    @abstractmethod
     def write(
-        self, table: Table, schema: pa.Schema, constants: Mapping[str, Any], location: str, name: str, replacing: str
+        self,
+        table: Queryable,
+        schema: pa.Schema,
+        constants: Mapping[str, Any],
+        location: str,
+        name: str,
+        replacing: str,
     ) -> int:
         """As `DeltaStore.write`, for a table of any size. `constants` fill the fields of `schema` that it lacks."""
 

@@ -14,7 +14,7 @@ from pu_spark.data.arrow_values import shown_values
 from pu_spark.data.roles import Roles
 from pu_spark.data.rows import Mark, Rows
 from pu_spark.data.timeline import Timeline
-from pu_spark.engines.interface import Table
+from pu_spark.engines.interface import Queryable
 from pu_spark.job.scoring import Outputs
 from pu_spark.review.audit import BANDS, DOUBT_FLOORS, AuditPlan, bands_of, split_by_worth
 from pu_spark.review.value import Valuation, worth
@@ -79,7 +79,7 @@ class QueueRules:
 class Results:
     """In queries and in their answers, the id columns are called id0, id1 and so on."""
 
-    def __init__(self, table: Table, roles: Roles, model: Model) -> None:
+    def __init__(self, table: Queryable, roles: Roles, model: Model) -> None:
         self.table = table
         self.model = model
         self.ids = [f"id{position}" for position in range(len(roles.ids))]

@@ -44,7 +44,8 @@ def score(night: Night, sampled: SampledTable, trained: TrainedModel) -> Iterato
         with night.journal.stage("score", f"Scoring {labelled.rows:,} rows"):
             rules = _queue_rules(night, sampled, trained)
             table = score_rows(labelled, trained, rules.outputs, rules)
-            results = Results(stack.enter_context(table.cached()), labelled.roles, trained.model)
+            kept = stack.enter_context(night.engine.kept(table, night.history.outputs.store))
+            results = Results(kept, labelled.roles, trained.model)
             if (rows := results.counts["count"].sum()) != labelled.rows:
                 raise InputError(
                     f"{labelled.rows:,} rows were checked, and {rows:,} scored. The input changed during the run, "

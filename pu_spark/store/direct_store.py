@@ -53,11 +53,10 @@ def _storage_options(spark_settings: Mapping[str, str]) -> dict[str, str]:
     return options
 
 
-def _described_as(rows: pa.Table, stored: pa.Schema) -> pa.Table:
-    """The rows under a table's own spelling of each name, and its own comments, which a write may not change."""
+def _described_as(schema: pa.Schema, stored: pa.Schema) -> pa.Schema:
+    """The schema with a table's own spelling of each name, and its own comments, which a write may not change."""
     by_name = {field.name.casefold(): field for field in stored}
-    fields = [by_name.get(field.name.casefold(), field).with_type(field.type) for field in rows.schema]
-    return pa.Table.from_arrays(rows.columns, schema=pa.schema(fields))
+    return pa.schema([by_name.get(field.name.casefold(), field).with_type(field.type) for field in schema])
 
 
 class _Scan:
@@ -139,13 +138,21 @@ class DirectStore(DeltaStore):
         return pa.concat_tables([ids[:0], *(ids.join(part, names, join_type="left semi") for part in parts)])
 
     def write(self, table: str, rows: pa.Table, replacing: str | None = None) -> int:
+        return self.write_batches(table, rows.schema, rows.to_batches(), replacing)
+
+    def write_batches(
+        self, table: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch], replacing: str | None
+    ) -> int:
+        """As `write`, with only a few batches in memory at a time."""
         how: dict[str, Any] = {"mode": "overwrite", "predicate": replacing} if replacing else {"mode": "append"}
         if (existing := self._open(table)) is None:
-            how = {"mode": "append", "configuration": table_properties(table, rows.schema)}
+            how = {"mode": "append", "configuration": table_properties(table, schema)}
         else:
-            rows = _described_as(rows, self._schema(existing, None))
+            schema = _described_as(schema, self._schema(existing, None))
             if table in WIDENED:
                 how["schema_mode"] = "merge"
+        described = (pa.record_batch(batch.columns, schema=schema) for batch in batches)
+        rows = pa.RecordBatchReader.from_batches(schema, described)
         partitions = None if table in UNPARTITIONED else ["run_date"]
         with self._writable(table) as uri:
             write_deltalake(uri, rows, partition_by=partitions, storage_options=self._options, **how)

@@ -5,7 +5,6 @@ import pytest
 
 import pu_spark as pu
 from pu_spark.core.errors import InputError
-from pu_spark.engines.choice import engine_and_table
 from pu_spark.job import context
 from tests.context.linked_tables import KEYS, QUICK, context_of, rings
 from tests.stored import read
@@ -50,10 +49,3 @@ def test_a_model_scores_a_spark_frame_in_its_context_and_refuses_a_stream(spark)
         model.score(spark.readStream.format("rate").load())
     with pytest.raises(InputError, match="must be one too"):
         model.score(rows, context=FRAME)
-
-
-def test_a_query_on_every_column_leaves_the_results_cached(spark):
-    _, table = engine_and_table(spark.range(5).selectExpr("id", "id * 2 AS score"))
-    with table.cached() as kept:
-        kept.query("SELECT count(*) FROM {rows}", {"a": "id", "b": "score"})
-        assert kept.frame.storageLevel.useDisk

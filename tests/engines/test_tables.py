@@ -8,7 +8,7 @@ import xxhash
 
 from pu_spark.core.draws import sampling_bound
 from pu_spark.core.parcels import Numbers, by_bucket
-from pu_spark.data.ids import hash_keys
+from pu_spark.data.ids import hash_keys, id_texts
 from pu_spark.data.roles import TableSettings
 from pu_spark.engines.choice import engine_and_table
 from pu_spark.engines.interface import Selection
@@ -93,3 +93,15 @@ def test_keys_chain_the_hashes_of_a_rows_texts_and_skip_nulls():
         expected.append(key)
 
     assert hash_keys([pa.array(column) for column in zip(*rows, strict=True)], seed=3).tolist() == expected
+
+
+@always_on_both
+def test_look_up_finds_the_ids_that_are_spelled_as_the_table_spells_them(labelled_from):
+    labelled = labelled_from(frame_with(3).assign(id=lambda frame: frame.id - 5))
+    asked = ["7", "-3", "007", "seven", "9" * 19, "9" * 30, "100000", "0"]
+
+    found = labelled.table.look_up(labelled.selection, id_texts(pa.table({"id": asked})), ["id"])
+
+    assert found.positions.tolist() == [0, 1, 7]
+    assert found.shown["id"].to_pylist() == [7, -3, 0]
+    assert len(labelled.look_up(id_texts(pa.table({"id": ["seven"]})))[0]) == 0

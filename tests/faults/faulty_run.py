@@ -14,7 +14,7 @@ from pathlib import Path
 
 from pu_spark import cli
 from pu_spark.core.journal import Journal
-from pu_spark.engines.spark import udfs
+from pu_spark.engines.spark.table import SparkTable
 from pu_spark.job import committing
 from pu_spark.store.publication import Publication
 
@@ -62,5 +62,7 @@ if kind == "stage":
 elif kind == "commit":
     Publication.write, committing._write_results = counted(Publication.write), counted(committing._write_results)
 else:
-    udfs.scorer = lambda score, wire, scorer=udfs.scorer: scorer(dying_once(score), wire)
+    SparkTable.score = lambda table, selection, scorer, *others, score=SparkTable.score: score(
+        table, selection, dying_once(scorer), *others
+    )
 cli.main(["run", *sys.argv[2:]])

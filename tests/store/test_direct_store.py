@@ -1,11 +1,13 @@
 """Outputs with no JVM, where the disk or the table is not what deltalake expects."""
 
+import datetime
 import errno
 import json
 import os
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 from deltalake import write_deltalake
 
@@ -14,6 +16,7 @@ from pu_spark.data.config import load_config
 from pu_spark.engines import choice
 from pu_spark.job.night import choose_engine
 from pu_spark.store import direct_store
+from pu_spark.store.delta_store import View
 from tests.job.conftest import FRAME, SECOND, Job
 from tests.test_cli import exit_code
 
@@ -91,3 +94,17 @@ def test_a_bare_path_that_is_not_here_is_looked_for_on_a_configured_hadoop(monke
     assert choose_engine(config) == "spark"
     FRAME.to_parquet("in.parquet")
     assert choose_engine(config) == "local"
+
+
+def test_a_write_whose_batches_fail_midway_leaves_the_table_as_it_was(tmp_path):
+    store = direct_store.DirectStore(str(tmp_path))
+    rows = pa.table({"value": [1.0], "run_date": [datetime.date(2027, 1, 1)]})
+    store.write("metrics", rows)
+
+    def batches():
+        yield from pa.concat_tables([rows, rows]).to_batches()
+        raise OSError("the disk went away")
+
+    with pytest.raises(Exception, match="the disk went away"):
+        store.write_batches("metrics", rows.schema, batches(), "run_date = '2027-01-01'")
+    assert store.read(View("metrics"))["value"].to_pylist() == [1.0]

@@ -4,7 +4,8 @@ import datetime
 import math
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import numpy as np
 import pyarrow as pa
@@ -19,11 +20,16 @@ from pu_spark.data.files.listing import DataFile, check_unchanged, local_files, 
 from pu_spark.data.files.merging import UNNAMED_INDEX, Part, merge
 from pu_spark.data.schema import Field, Schema
 from pu_spark.data.text import TextColumns, TextOptions, has_text_ending, read_text
-from pu_spark.engines.interface import Engine, Input, Table, Warn
+from pu_spark.engines.interface import Engine, Input, Queryable, Table, Warn
 from pu_spark.engines.local.table import LocalTable
 from pu_spark.engines.number_codes import with_fractions_as_numbers
 from pu_spark.store.delta_store import DeltaStore, View
 from pu_spark.store.outputs import TABLES
+
+if TYPE_CHECKING:
+    from pu_spark.store.direct_store import DirectStore
+
+_WRITTEN_AT_ONCE = 65_536
 
 
 class LocalEngine(Engine):
@@ -63,19 +69,40 @@ class LocalEngine(Engine):
             raise InputError(f"'{location}' is a catalog name, which takes Spark. Write ./{location} for a folder.")
         return _direct_store(_local_path(location), TABLES, to_write=True)
 
+    def kept(self, results: Table, store: DeltaStore) -> AbstractContextManager[Queryable]:
+        return nullcontext(results)
+
     def write(
-        self, table: Table, schema: pa.Schema, constants: Mapping[str, Any], location: str, name: str, replacing: str
+        self,
+        table: Queryable,
+        schema: pa.Schema,
+        constants: Mapping[str, Any],
+        location: str,
+        name: str,
+        replacing: str,
     ) -> int:
-        rows = table.to_arrow()
-        columns = [
-            pa.repeat(constants[field.name], len(rows)) if field.name in constants else rows[field.name]
-            for field in schema
-        ]
-        store = _direct_store(_local_path(location), [name], to_write=True)
-        return store.write(name, pa.table(columns, schema.names).cast(schema), replacing)
+        batches = cast(Table, table).to_arrow().to_batches(_WRITTEN_AT_ONCE)
+        return write_batches(batches, schema, constants, _local_path(location), name, replacing)
 
 
-def _direct_store(folder: str, tables: Iterable[str], to_write: bool) -> DeltaStore:
+def write_batches(
+    batches: Iterable[pa.RecordBatch],
+    schema: pa.Schema,
+    constants: Mapping[str, Any],
+    folder: str,
+    name: str,
+    replacing: str,
+) -> int:
+    """As `Engine.write`, to a folder on this machine."""
+
+    def filled(rows: pa.RecordBatch) -> pa.RecordBatch:
+        columns = [pa.repeat(constants[own], len(rows)) if own in constants else rows[own] for own in schema.names]
+        return pa.record_batch(columns, schema.names).cast(schema)
+
+    return _direct_store(folder, [name], to_write=True).write_batches(name, schema, map(filled, batches), replacing)
+
+
+def _direct_store(folder: str, tables: Iterable[str], to_write: bool) -> "DirectStore":
     from pu_spark.store.direct_store import DirectStore
 
     store = DirectStore(folder)

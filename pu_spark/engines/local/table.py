@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from itertools import chain
 from typing import NamedTuple, Self
 
@@ -19,6 +18,7 @@ from pu_spark.data.rows import Mark, Rows
 from pu_spark.data.schema import Field, Schema, standard_type
 from pu_spark.engines.interface import Found, Keep, Scorer, Selection, Size, Stratum, Table, repeated_keys
 from pu_spark.engines.local.parcels import LocalParcels
+from pu_spark.engines.local.results import output_arrays, query_arrow
 from pu_spark.engines.local.threads import in_threads
 
 _BATCH_ROWS = 16_384
@@ -165,14 +165,12 @@ class LocalTable(Table):
 
     def score(self, selection: Selection, scorer: Scorer, outputs: Sequence[Output], classes: list[str]) -> Table:
         parts = self._each_batch(selection, scorer)
+        label = selection.roles.label
+        label_type = self.arrays[label].type if label else pa.null()
         columns = {name: self.arrays[name] for name in selection.roles.ids}
-        for output in outputs:
-            values = np.concatenate([part.pop(output.name) for part in parts])
-            if output.kind == "class":
-                typed = pa.array(classes).cast(self.arrays[str(selection.roles.label)].type)
-                columns[output.name] = typed.take(pa.array(values, mask=values < 0))
-            else:
-                columns[output.name] = pa.array(values, from_pandas=True)
+        for output in outputs:  # one at a time, so that the results are never held twice
+            scores = {output.name: np.concatenate([part.pop(output.name) for part in parts])}
+            (columns[output.name],) = output_arrays(scores, [output], classes, label_type)
         return LocalTable.of(pa.table(columns), "the results")
 
     def parcels(self, selection: Selection, pack: Callable[[Rows], Iterable[Parcel]], buckets: int) -> Parcels:
@@ -189,15 +187,9 @@ class LocalTable(Table):
         table._hashed = self._hashed
         return table
 
-    def cached(self) -> AbstractContextManager[Table]:
-        return nullcontext(self)
-
     def query(self, statement: str, columns: Mapping[str, str]) -> pa.Table:
-        import duckdb
-
-        with duckdb.connect(config={"autoinstall_known_extensions": False, "TimeZone": "UTC"}) as database:
-            database.register("chosen", pa.table({key: self.arrays[name] for key, name in columns.items()}))
-            return database.sql(statement.format(rows="chosen")).to_arrow_table()
+        rows = pa.table({key: self.arrays[name] for key, name in columns.items()})
+        return query_arrow(rows, statement, {key: key for key in columns})
 
     def with_rows(self, rows: pa.Table) -> Table:
         arrays = []

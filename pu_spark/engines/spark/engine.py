@@ -3,8 +3,8 @@
 import datetime
 import os
 import re
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any, ClassVar, cast
 from urllib.parse import unquote
@@ -21,15 +21,17 @@ from pu_spark.data import locations
 from pu_spark.data.files.listing import DataFile, check_unchanged, local_files, table_files
 from pu_spark.data.files.merging import UNNAMED_INDEX, merge
 from pu_spark.data.text import TextColumns, TextOptions, has_text_ending
-from pu_spark.engines.interface import Engine, Input, Table, Warn
-from pu_spark.engines.local.engine import is_delta
+from pu_spark.engines.interface import Engine, Input, Queryable, Table, Warn
+from pu_spark.engines.local.engine import is_delta, write_batches
+from pu_spark.engines.spark import caching
 from pu_spark.engines.spark.columnar_files import read_parts
 from pu_spark.engines.spark.columns import cast_to, comment_of, quoted
 from pu_spark.engines.spark.delta_store import SparkStore
 from pu_spark.engines.spark.file_systems import list_files, read_footers
 from pu_spark.engines.spark.paths import delta_at, newest_version, path_here, qualified, spark_path, sql_name
-from pu_spark.engines.spark.places import check_file_shared, check_folder_shared, is_catalog_table
-from pu_spark.engines.spark.table import SparkTable
+from pu_spark.engines.spark.places import check_file_shared, check_folder_shared, is_catalog_table, shares_disk
+from pu_spark.engines.spark.spooling import SpooledResults, can_spool, spooled
+from pu_spark.engines.spark.table import ScoredTable, SparkTable
 from pu_spark.engines.spark.text_files import read_text_files
 from pu_spark.store.delta_store import DeltaStore
 from pu_spark.store.outputs import TABLES
@@ -146,15 +148,34 @@ class SparkEngine(Engine):
         direct = DirectStore(store.folder)
         return store if direct.obstacle(TABLES, to_write=True) else direct
 
+    @contextmanager
+    def kept(self, results: Table, store: DeltaStore) -> Iterator[Queryable]:
+        scored = cast(ScoredTable, results)
+        if shares_disk(self.spark) and not isinstance(store, SparkStore) and can_spool(scored):
+            with spooled(scored) as files:
+                yield files
+        else:
+            with caching.kept(scored.frame) as frame:
+                yield SparkTable(frame, scored.schema)
+
     def write(
-        self, table: Table, schema: pa.Schema, constants: Mapping[str, Any], location: str, name: str, replacing: str
+        self,
+        table: Queryable,
+        schema: pa.Schema,
+        constants: Mapping[str, Any],
+        location: str,
+        name: str,
+        replacing: str,
     ) -> int:
+        store = SparkStore(self.spark, location)
+        if isinstance(table, SpooledResults):
+            return write_batches(table.batches(), schema, constants, store.location, name, replacing)
         rows = cast(SparkTable, table)
         columns = []
         for field in schema:
             values = F.lit(constants[field.name]) if field.name in constants else rows.column(field.name)
             columns.append(cast_to(values, field.type).alias(field.name, metadata=comment_of(field)))
-        return SparkStore(self.spark, location).write_frame(name, rows.select(*columns), schema, replacing)
+        return store.write_frame(name, rows.select(*columns), schema, replacing)
 
 
 def _table_of(frame: DataFrame, name: str) -> SparkTable:

@@ -2,10 +2,10 @@
 
 import operator
 import pickle
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import reduce
-from typing import Self, cast
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,7 @@ from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.types import DataType
+from pyspark.sql.types import DataType, IntegralType
 
 from pu_spark.core.contracts import Output, Result
 from pu_spark.core.errors import InputError
@@ -24,7 +24,6 @@ from pu_spark.data.rows import Mark, Rows
 from pu_spark.data.schema import Field, Schema
 from pu_spark.engines.interface import Found, Keep, Scorer, Selection, Size, Stratum, Table, repeated_keys
 from pu_spark.engines.spark import columns, udfs
-from pu_spark.engines.spark.caching import kept
 from pu_spark.engines.spark.parcels import SparkParcels
 from pu_spark.engines.spark.versions import is_bad_value, to_arrow
 from pu_spark.features.columns import ID_COMMENT
@@ -32,6 +31,7 @@ from pu_spark.features.columns import ID_COMMENT
 _KEYS_ON_DRIVER = 16_000_000
 _KEYS_A_BUCKET = 2_000_000
 _PARTIAL_SUMS = 4
+_IDS_IN_FILTER = 2_000
 
 
 class SparkTable(Table):
@@ -156,11 +156,21 @@ class SparkTable(Table):
             drawn = drawn.mapInArrow(udfs.screen(keep, wire), drawn.schema)
         return wire.rows_of_arrow(to_arrow(drawn).columns)
 
+    def _may_be_among(self, roles: Roles, ids: pa.Table) -> Column:
+        """A quick test of a whole-number id, by which Parquet can also skip the parts that hold none of a few ids."""
+        field = self._fields[roles.ids[0]]
+        if not isinstance(field.dataType, IntegralType) or len(ids) > _IDS_IN_FILTER:
+            return F.lit(True)
+        numbers = [int(text) for text in ids.column(0).to_pylist() if text and re.fullmatch(rb"-?\d{1,19}", text)]
+        listed = ", ".join(f"{number}L" for number in numbers if -(2**63) <= number < 2**63)
+        return F.expr(f"{field.name} IN ({listed})") if listed else F.lit(False)
+
     def look_up(self, selection: Selection, ids: pa.Table, shown: Sequence[str] = ()) -> Found:
         numbered = ids.append_column("position", pa.array(np.arange(len(ids))))
         inputs, wire = self._sent(selection)
         values = [columns.as_array(*self._typed(name)).alias(f"shown{at}") for at, name in enumerate(shown)]
-        joined = self._joined(self._marked(selection), selection.roles, numbered, "inner")
+        likely = self._marked(selection).where(self._may_be_among(selection.roles, ids))
+        joined = self._joined(likely, selection.roles, numbered, "inner")
         found = to_arrow(joined.select(*inputs, *values, "position")).sort_by("position")
         rows = wire.rows_of_arrow(found.columns[: len(inputs)])
         return Found(found["position"].to_numpy(), rows, pa.table(found.columns[len(inputs) : -1], list(shown)))
@@ -207,7 +217,14 @@ class SparkTable(Table):
                 label_type = self._fields[str(selection.roles.label)].dataType
                 values = F.get(F.array(*map(F.lit, classes)), values).cast(label_type)
             named.append(values.alias(output.name, metadata={"comment": output.comment}))
-        return SparkTable.of(scored.select(named), "the results")
+        results = ScoredTable.of(scored.select(named), "the results")
+        results.scoring = Scoring(self, selection, scorer, outputs, classes)
+        return results
+
+    def rows_and_ids(self, selection: Selection) -> tuple[DataFrame, udfs.Wire]:
+        """A frame of what the wire reads, and then the id columns."""
+        inputs, wire = self._sent(selection)
+        return self._marked(selection).select(*inputs, *map(self.column, selection.roles.ids)), wire
 
     def parcels(self, selection: Selection, pack: Callable[[Rows], Iterable[Parcel]], buckets: int) -> Parcels:
         inputs, wire = self._sent(selection)
@@ -217,11 +234,6 @@ class SparkTable(Table):
         from pu_spark.engines.spark.widened import WidenedTable
 
         return WidenedTable(self, names, cast(SparkParcels, numbers), buckets)
-
-    @contextmanager
-    def cached(self) -> Iterator[Table]:
-        with kept(self.frame) as frame:
-            yield SparkTable(frame, self.schema)
 
     def query(self, statement: str, columns: Mapping[str, str]) -> pa.Table:
         rows = self.select(*(self.column(name).alias(key) for key, name in columns.items()))
@@ -243,6 +255,22 @@ class SparkTable(Table):
     def to_arrow(self) -> pa.Table:
         plain = self._with_plain_arrays().toDF(*self._positional.columns)
         return to_arrow(plain).rename_columns(self.schema.names)
+
+
+class Scoring(NamedTuple):
+    """A table, and the arguments of its `score`."""
+
+    source: SparkTable
+    selection: Selection
+    scorer: Scorer
+    outputs: Sequence[Output]
+    classes: list[str]
+
+
+class ScoredTable(SparkTable):
+    """Results that are yet to be worked out."""
+
+    scoring: Scoring
 
 
 def _any_null(texts: list[Column]) -> Column:
