@@ -16,14 +16,18 @@ from pu_spark.context.peer_screen import Screen
 from pu_spark.context.peers import Candidate, PeerComparison
 from pu_spark.core.batch import Batch
 from pu_spark.core.draws import choice, stream
+from pu_spark.forest.bagging import TrainingSet
+from pu_spark.forest.bags import Membership
 from pu_spark.forest.binning import Binned, Binning
 from pu_spark.forest.boosting import NEUTRAL, STEP
+from pu_spark.forest.shortlists import narrowed, telling_features
 from pu_spark.forest.trees import BoostingSettings, Forest
 
 _FEWEST_POSITIVES, _MOST_POSITIVES = 10, 1_500
 _FEWEST_UNLABELED, _UNLABELED_PER_POSITIVE = 3_000, 4
 _MOST_FINDINGS = 4
 _SEARCH_FOLDS = 3
+_MOST_FEATURES = 300  # that the small model learns from
 _BOOSTING = BoostingSettings(rounds=30, rate=0.2, min_leaf=5, penalty=1.0)
 _BIN_SHARES = np.array([0.005, 0.02, 0.08, 0.25, 0.5, 0.75, 0.92, 0.98, 0.995])  # fine in both tails
 _DISCOUNT = 0.9  # on the gain, for a divisor and again for a category, so that the simpler of two equals wins
@@ -62,6 +66,8 @@ class _HeldOutModel:
     @classmethod
     def fit(cls, rows: Batch, seed: int) -> Self:
         binned = Binning.fit(rows.features.numbers).apply(rows.features)
+        training = TrainingSet(binned, rows.labels, Membership.of(rows.groups, 1.0))
+        binned = narrowed(binned, telling_features(training, _MOST_FEATURES, seed))
         return cls(rows, binned, seed, _held_out_margins(rows, binned, seed))
 
     def with_features(self, numbers: np.ndarray) -> Self:

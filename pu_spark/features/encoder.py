@@ -58,7 +58,7 @@ class Encoder:
         layout = Layout([], [], [])
         for column, series in zip(columns, values, strict=True):
             tell = (lambda _: None) if column.name in entities else warn  # an entity still gives context
-            if series.isna().all():
+            if series.iloc[:1].isna().all() and series.isna().all():  # the first test spares most columns the second
                 tell(f"Column '{column.name}' is empty in the sample, so it is not used.")
                 continue
             if column.kind == "category":

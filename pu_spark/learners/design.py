@@ -49,11 +49,15 @@ class Design:
 
     def numbers(self, features: Features) -> np.ndarray:
         """The numbers as [row, number], scaled, with the median in place of what is missing."""
-        values = np.where(np.isnan(features.numbers.T), self.median, features.numbers.T)
+        scaled = np.where(np.isnan(features.numbers.T), self.median, features.numbers.T)
         with np.errstate(over="ignore"):
-            scaled = np.nan_to_num((values - self.centre) / self.scale)
-        near = np.clip(scaled, -self.linear_range, self.linear_range)
-        return near + np.sign(scaled) * np.log1p(np.log1p(np.abs(scaled - near)))
+            scaled -= self.centre
+            scaled /= self.scale
+        is_far = ~(np.abs(scaled) <= self.linear_range)
+        far = np.nan_to_num(scaled[is_far])
+        near = np.clip(far, -self.linear_range, self.linear_range)
+        scaled[is_far] = near + np.sign(far) * np.log1p(np.log1p(np.abs(far - near)))
+        return scaled
 
     def indicators(self, features: Features) -> list[csr_array]:
         """One-hot blocks, as [row, value]: whether each number is missing, and each category's value."""

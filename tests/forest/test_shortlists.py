@@ -9,7 +9,7 @@ from pu_spark.forest.bagging import Bag, TrainingSet, forest_of, grow_bags
 from pu_spark.forest.bags import Membership
 from pu_spark.forest.binning import Binned
 from pu_spark.forest.growing import FEATURE
-from pu_spark.forest.shortlists import WIDE, grow_shortlisted_bags, telling_features
+from pu_spark.forest.shortlists import WIDE, ShortlistedTree, grow_shortlisted_bags, telling_features
 from pu_spark.forest.trees import TreeSettings
 
 ROWS = 1200
@@ -73,3 +73,16 @@ def test_the_telling_features_hold_one_that_matters_only_beside_another():
     training = TrainingSet(binned, labels.astype(np.uint8), Membership.of(np.arange(ROWS, dtype=np.uint64), 0.7))
     assert telling_features(training, 2, 0).tolist() == [17, 250]
     assert len(set(telling_features(training, 200, 0))) == 200
+
+
+def test_a_shortlisted_tree_finds_its_columns_and_reads_no_label_outside_its_bag():
+    random = np.random.default_rng(0)
+    binned = Binned(random.integers(8, size=(400, 5000), dtype=np.uint8), csr_array((5000, 0), dtype=np.uint8))
+    labels = (binned.dense[333] > 3).astype(int) + (binned.dense[7] > 5)
+    settings, bag = ShortlistedTree(3, min_leaf=3, feature_share=1), np.arange(4500)
+    assert set(settings.tree(binned, labels, bag, 0)[1:, FEATURE]) == {7, 333}
+    noisy = np.where(random.random(5000) < 0.3, random.integers(3, size=5000), labels)
+    tree = settings.tree(binned, noisy, bag, 0)
+    assert len(set(tree[:, FEATURE])) < 90
+    noisy[4500:] = 0
+    assert np.array_equal(settings.tree(binned, noisy, bag, 0), tree)

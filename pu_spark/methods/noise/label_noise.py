@@ -1,5 +1,6 @@
 """The recommended filter: it estimates how much noise there is, and flags that much."""
 
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy.special import softmax
 from pu_spark.core.batch import Batch
 from pu_spark.core.contracts import Metric, Source
 from pu_spark.core.storable import storable
-from pu_spark.forest.trees import TreeSettings
+from pu_spark.forest.shortlists import ShortlistedTree
 from pu_spark.learners.base import Classifier, LearnerData, Preprocessor
 from pu_spark.learners.by_fold import ByFold
 from pu_spark.learners.linear import logistic
@@ -64,8 +65,8 @@ class LabelNoise(NoiseFilter):
     def fit_voter(self, source: Source, sample: Batch) -> tuple[Voter, Votes]:
         """Blend smoother trees with logistic regression, at the weight that fits the held-out labels best."""
         classes = len(source.classes)
-        smooth = [TreeSettings(classes, min_leaf=3), TreeSettings(classes, min_leaf=3, extra=True, feature_share=0.5)]
-        voter, votes = self.fit_forest(source, sample, smooth)
+        smooth = ShortlistedTree(classes, min_leaf=3)
+        voter, votes = self.fit_forest(source, sample, [smooth, replace(smooth, extra=True, feature_share=0.5)])
         data = committee_data(sample)
         seed = source.seed  # a task must not hold the source
         (linear,) = source.map(lambda _: ByFold.fit(_logistic, data, classes, seed), 1)
