@@ -34,15 +34,17 @@ def hide(truth: np.ndarray, labelled: float, random: np.random.Generator) -> np.
     return np.isin(np.arange(len(truth)), random.choice(positives, round(labelled * len(positives)), replace=False))
 
 
-def pu_cases(folder: Path, seeds: int, shares: tuple[float, ...] = (0.1, 0.3)) -> Iterator[Case]:
-    """At most MAX_ROWS rows of each table, with each share of its positives labelled at random."""
+def pu_cases(
+    folder: Path, seeds: int, shares: tuple[float, ...] = (0.1, 0.3), most_rows: int | None = MAX_ROWS
+) -> Iterator[Case]:
+    """At most `most_rows` rows of each table, with each share of its positives labelled at random."""
     for path in sorted(folder.glob("*.parquet")):
         frame, labels = read(path)
         truth = labels == np.bincount(labels).argsort()[-2]  # the second commonest class
         for share in shares:
             for seed in range(seeds):
                 random = np.random.default_rng([seed, round(100 * share)])
-                rows = np.sort(random.permutation(len(frame))[:MAX_ROWS])
+                rows = np.sort(random.permutation(len(frame))[:most_rows])
                 features = frame.iloc[rows].reset_index(drop=True)
                 yield Case(path.stem, share, seed, features, truth[rows], hide(truth[rows], share, random))
 

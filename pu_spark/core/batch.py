@@ -1,10 +1,10 @@
 """Rows in memory, in the form that methods work on."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
 from pu_spark.core.draws import uniform
 from pu_spark.core.storable import storable
@@ -89,10 +89,24 @@ class Batch:
         arrays = {name: each[rows] for name, each in vars(self).items() if isinstance(each, np.ndarray)}
         return replace(self, features=self.features.take(rows), **arrays)
 
-    def at_most(self, rows: int) -> "Batch":
-        """About this many rows at most, shared equally among the classes."""
-        class_rows = np.bincount(self.labels)
-        return self.thinned(rows / len(class_rows) / np.maximum(class_rows, 1))
+    def joined(self, other: "Batch") -> "Batch":
+        """These rows and the other's, in order of key."""
+        own, others = self.features, other.features
+        features = replace(
+            own,
+            numbers=np.hstack([own.numbers, others.numbers]),
+            categories=np.hstack([own.categories, others.categories]),
+            words=tuple(vstack(pair, "csr") for pair in zip(own.words, others.words, strict=True)),
+        )
+        names = [name for name, each in vars(self).items() if isinstance(each, np.ndarray)]
+        arrays: dict[str, Any] = {name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in names}
+        return replace(self, features=features, **arrays).take(np.argsort(arrays["keys"], kind="stable"))
+
+    def at_most(self, rows: int | np.ndarray) -> "Batch":
+        """About this many rows at most: of each class for an array, and shared equally among them for a number."""
+        class_rows = np.bincount(self.labels, minlength=np.size(rows))
+        most = rows if np.ndim(rows) else rows / len(class_rows)
+        return self.thinned(most / np.maximum(class_rows, 1))
 
     def thinned(self, rates: np.ndarray) -> "Batch":
         """About this share of each class's rows, drawn by key, with weights that still add up to the table.

@@ -82,6 +82,10 @@ class Source(ABC):
     def total(self, cells_of: Callable[[Batch], np.ndarray], cells: int) -> np.ndarray:
         """How often `cells_of` lists each number below `cells`, over batches that hold every row once."""
 
+    @abstractmethod
+    def search(self, share: float, is_wanted: Callable[[Batch], np.ndarray]) -> Batch:
+        """The wanted rows among this share of the table, in order of key. The caller must want a bounded number."""
+
     def with_young_rows(self) -> "Source":
         """A source whose `total` also counts the rows that are too young to learn from. Itself, if there are none."""
         return self

@@ -41,5 +41,9 @@ class Membership:
         """The same, with the rows outside this mask in no bag."""
         return type(self)(self.tickets, self.limits * rows)
 
-    def in_bag(self, multiplier: np.uint32) -> np.ndarray:
+    def at_least(self, rate: float) -> Self:
+        """The same, with each row that is in any bag in this share of them or more."""
+        return type(self)(self.tickets, np.maximum(self.limits, np.uint32(rate * 2**31)) * (self.limits > 0))
+
+    def in_bag(self, multiplier: np.uint32 | np.ndarray) -> np.ndarray:
         return (self.tickets * multiplier) >> 1 < self.limits

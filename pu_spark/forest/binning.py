@@ -54,6 +54,10 @@ class Binned:
         by_row = self.words[rows]
         return _gather(self.dense, rows), arrays_of(by_row), arrays_of(by_row.tocsc())
 
+    def take(self, rows: np.ndarray) -> "Binned":
+        words = self.words[rows] if self.words.shape[1] else csr_array((len(rows), 0), dtype=np.uint8)
+        return Binned(_gather(self.dense, rows), words, self.rising)
+
     def with_numbers(self, bins: np.ndarray) -> "Binned":
         """The same rows with more features in front."""
         rising = tuple(len(bins) + feature for feature in self.rising)

@@ -27,7 +27,7 @@ def baseline_metrics(method: Method, model: Model, sampled: SampledTable) -> lis
     """The baseline's figures, and how much more recall the model has on the same held-out rows."""
     if not isinstance(model, PUModel) or isinstance(method, Naive):
         return []
-    training, judged = _at_most(sampled.sample(), _LEARNED_ROWS), _at_most(sampled.fair_sample(), _JUDGED_ROWS)
+    training, judged = sampled.sample().at_most(_LEARNED_ROWS), sampled.fair_sample().at_most(_JUDGED_ROWS)
     if any(len(np.unique(folds(training.groups[training.labels == label]))) < 2 for label in (0, 1)):
         return []
     with sampled.journal.stage("baseline", "Fitting the naive baseline"):
@@ -38,10 +38,6 @@ def baseline_metrics(method: Method, model: Model, sampled: SampledTable) -> lis
     figures = theirs.auc(), theirs.at_budget("5pct", BUDGET)[0]
     named = [figure._replace(metric=f"baseline_{figure.metric}") for figure in figures]
     return [*named, Metric("gain_over_baseline", gain, gain - error, gain + error)]
-
-
-def _at_most(sample: Batch, rows: np.ndarray) -> Batch:
-    return sample.thinned(rows / np.bincount(sample.labels))
 
 
 def _quick_naive(rows: Batch, seed: int) -> CrossFitted:

@@ -15,7 +15,7 @@ from pu_spark.data.roles import Roles
 from pu_spark.data.rows import Mark, Rows
 from pu_spark.data.timeline import Timeline
 from pu_spark.engines.interface import Queryable
-from pu_spark.job.scoring import Outputs
+from pu_spark.job.scoring import ModelOutputs
 from pu_spark.review.audit import BANDS, DOUBT_FLOORS, AuditPlan, bands_of, split_by_worth
 from pu_spark.review.value import Valuation, worth
 
@@ -52,7 +52,7 @@ class QueueRules:
             outputs.append(Output("__expected", "double", "The row's chance of being positive, times its worth"))
         return outputs
 
-    def __call__(self, rows: Rows, outputs: Outputs) -> Outputs:
+    def __call__(self, rows: Rows, outputs: ModelOutputs) -> ModelOutputs:
         values = {"__ticket": uniform(rows.keys, self.purpose), "__is_fresh": ~rows.has(Mark.UNSURE)}
         if self.is_pu:
             bands = bands_of(outputs["percentile"])

@@ -82,6 +82,15 @@ class SampledTable(Source):
             self.selection, lambda rows: cells_of(_chosen(rows, _is_mature(rows, timeline)).batch(encoder)), cells
         )
 
+    def search(self, share: float, is_wanted: Callable[[Batch], np.ndarray]) -> Batch:
+        encoder = self.encoder
+        timeline = self.labelled.timeline
+        bounds = np.full(np.broadcast(*self.labelled.every_class_and_marks).shape, sampling_bound(share))
+        found = self.labelled.table.collect(
+            self.selection, bounds, lambda rows: _is_mature(rows, timeline) & is_wanted(rows.batch(encoder))
+        )
+        return found.take(np.argsort(found.keys, kind="stable")).batch(encoder)
+
     def with_young_rows(self) -> Source:
         return replace(self, labelled=replace(self.labelled, timeline=None)) if self.labelled.timeline else self
 

@@ -16,7 +16,7 @@ from pu_spark.job.sampling import encoded_selection
 from pu_spark.job.trained import TrainedModel
 from pu_spark.methods.pu.base import PUModel, YoungRows
 
-Outputs = dict[str, np.ndarray]
+ModelOutputs = dict[str, np.ndarray]
 
 
 def check_id_names(ids: Sequence[str], outputs: Sequence[Output], reserved: Sequence[str] = ()) -> None:
@@ -29,7 +29,7 @@ def score_rows(
     labelled: LabelledTable,
     trained: TrainedModel,
     more_outputs: Sequence[Output] = (),
-    more: Callable[[Rows, Outputs], Outputs] = lambda rows, outputs: {},
+    more: Callable[[Rows, ModelOutputs], ModelOutputs] = lambda rows, outputs: {},
 ) -> Table:
     """The ids and the model's outputs for every row. `more` works out `more_outputs` in the same pass."""
     model, encoder = trained.model, trained.encoder
@@ -37,7 +37,7 @@ def score_rows(
     published = [*model.outputs, *more_outputs]
     score_batch = _batch_scorer(labelled, trained)
 
-    def score(rows: Rows) -> Outputs:
+    def score(rows: Rows) -> ModelOutputs:
         outputs = score_batch(rows.batch(encoder))
         outputs |= more(rows, outputs)
         return {output.name: outputs[output.name] for output in published}
@@ -46,7 +46,7 @@ def score_rows(
     return labelled.table.score(selection, score, published, labelled.classes)
 
 
-def _batch_scorer(labelled: LabelledTable, trained: TrainedModel) -> Callable[[Batch], Outputs]:
+def _batch_scorer(labelled: LabelledTable, trained: TrainedModel) -> Callable[[Batch], ModelOutputs]:
     """The model's `score`, told which of this table's rows are young."""
     model, timeline = trained.model, trained.timeline
     if timeline is None or not isinstance(model, PUModel) or model.unlabeled_prior is None:

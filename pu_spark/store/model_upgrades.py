@@ -64,9 +64,22 @@ def _from_format_1(model: Json) -> Json:
         fields |= _CONSTANTS_OF_FORMAT_1.get(tag, {})
         if tag == "forest":
             fields["grades"] = 32 if fields.pop("graded") else 0
-        return {"tag": tag, "fields": fields}
+        return _members_of_format_1(fields) if tag == "tree_members" else {"tag": tag, "fields": fields}
 
     return {"conventions": _CONVENTIONS_OF_FORMAT_1, "model": _map_parts(model, upgraded)}
+
+
+def _members_of_format_1(fields: Json) -> Json:
+    """Format 1 had single trees and one kind of boosted trees."""
+    bins = {name: fields[name] for name in ("binning", "category_rates", "number_rates")}
+    kinds = [
+        {"tag": "member_kind", "fields": {"name": name, "by_fold": by_fold, "weight": weight}}
+        for name, by_fold, weight in (
+            ("trees", fields["forests"], 1.0),
+            ("small_boosted", fields["boosted"], fields["boosted_weight"]),
+        )
+    ]
+    return {"tag": "members", "fields": {"bins": {"tag": "fold_bins", "fields": bins}, "kinds": kinds}}
 
 
 UPGRADES = [_from_format_1]

@@ -61,6 +61,7 @@ SAMPLES = {
         {"name": "pu_bagging", "trees": 20},
         PU | NARROW | {"entities": ["shop", "household"], "time": "at", "label_delay": "1d"},
     ),
+    "stages": ({"name": "pu_bagging", "trees": 150}, {"label": "known", "features": ["amount", "age"]}),
     "audited": ({"name": "pu_bagging", "trees": 20}, {"label": "known"} | NARROW),
     "answered": (
         {"name": "label_noise", "trees": 40},
@@ -120,6 +121,12 @@ def sample_table(rows=SCORED.stop):
     )
 
 
+def rare_positives(rows=4000):
+    """A table on which pu_bagging works in stages: its positives are few, and lie apart."""
+    amount, age = np.round(np.random.default_rng(1).normal(size=(2, rows)), 3)
+    return pd.DataFrame({"id": np.arange(rows), "amount": amount, "age": age, "known": (amount > 1.5) & (age < 0)})
+
+
 def results(model, table):
     """All that a model gives, as {frame: {column: values}}, with None for what is missing."""
     frames = {"scores": model.score(table[SCORED]), "metrics": model.metrics, **model.tables}
@@ -150,7 +157,7 @@ def write_samples(folder):
         if name in ANSWERED:
             model = fitted_after_answers(table[FITTED], method, keys, *ANSWERED[name])
         else:
-            model = pu.fit(table[FITTED], method, id="id", **keys)
+            model = pu.fit(rare_positives() if name == "stages" else table[FITTED], method, id="id", **keys)
         model.save(folder / f"{name}.model")
         expected = json.dumps(results(model, table)).encode()
         (folder / f"{name}.json.gz").write_bytes(gzip.compress(expected, mtime=0))

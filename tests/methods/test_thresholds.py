@@ -32,6 +32,9 @@ class CopyingSource(Source):
         self.counted = True
         return self.table.total(cells_of, cells)
 
+    def search(self, share, is_wanted):
+        raise AssertionError("a small table is never searched")
+
     def map(self, fit, tasks):
         return [fit(task) for task in range(tasks)]
 

@@ -1,44 +1,26 @@
 """PU bagging, after Mordelet and Vert (2014)."""
 
+import math
 from dataclasses import replace
 from typing import ClassVar
 
-import numpy as np
 from pydantic import Field
 
 from pu_spark.core.batch import Batch
-from pu_spark.core.contracts import Metric, Source
-from pu_spark.core.draws import FOLDS, folds
-from pu_spark.core.storable import storable
-from pu_spark.forest.trees import BagSettings, BoostingSettings, TreeSettings
+from pu_spark.core.contracts import Source
 from pu_spark.learners.scikit import ScikitClassifier
-from pu_spark.methods.pu import false_alarms
-from pu_spark.methods.pu.base import PUMethod, Ranker, Ranking
+from pu_spark.methods.pu import false_alarms, kinds
+from pu_spark.methods.pu.base import PUMethod, Ranker
 from pu_spark.methods.pu.fold_bags import FoldBags
-from pu_spark.methods.pu.members import Members, ScikitMembers, TreeMembers
+from pu_spark.methods.pu.fold_bins import FoldBins
+from pu_spark.methods.pu.member_mix import mixed_by_evidence
+from pu_spark.methods.pu.members import Members
+from pu_spark.methods.pu.out_of_bag import OutOfBagMean
+from pu_spark.methods.pu.scikit_members import ScikitMembers
+from pu_spark.methods.pu.stages import Round, in_stages, is_large
 
 _TRIAL_TREES = 50  # in each of the two small ensembles that try the cleared rows out
-
-
-@storable("out_of_bag_mean")
-class OutOfBagMean:
-    bags: FoldBags
-    members: Members
-    cleared_rows: int | None = None  # how many of the table's were learned; None where it had none
-
-    def rank(self, batch: Batch) -> Ranking:
-        sums, weights = np.zeros((2, self.bags.fold_count, len(batch)))
-        voters = np.zeros(len(batch), np.int32)
-        for votes in self.members.votes(batch, self.bags.scoring(batch.groups)):
-            sums[votes.fold] += votes.weight * votes.scores
-            weights[votes.fold] += votes.weight * votes.voters
-            voters += votes.voters
-        own = folds(batch.groups, self.bags.fold_count), np.arange(len(batch))
-        with np.errstate(invalid="ignore"):
-            return Ranking(sums.sum(axis=0) / weights.sum(axis=0), voters, sums[own] / weights[own])
-
-    def metrics(self) -> list[Metric]:
-        return [] if self.cleared_rows is None else [Metric("cleared_rows_learned", self.cleared_rows)]
+_FEWEST_TREES_FOR_STAGES = 100  # a fifth of them must make a fair screen
 
 
 class PUBagging(PUMethod):
@@ -55,44 +37,65 @@ class PUBagging(PUMethod):
     extra_trees: float = Field(0.8, ge=0, le=1)
     """Share of the single trees that are extra trees; the others are random trees."""
     boosted: float = Field(0.1, ge=0, le=1)
-    """Share of the bags that fit small boosted trees in place of a single tree."""
+    """Share of the bags that fit boosted trees in place of a single tree."""
+    networks: float = Field(0.07, ge=0, le=1)
+    """Share of the bags that fit a small neural network in place of a single tree."""
+    stages: int = Field(2, ge=1, le=2)
+    """2 screens a large table and learns from hard negatives, where that pays. 1 lets every bag vote on every row."""
     learner: ScikitClassifier | None = None
     """A scikit-learn classifier to fit on each bag, in place of a tree."""
 
     def learn(self, source: Source, sample: Batch) -> Ranker:
-        cleared = source.cleared()
-        if cleared is None:
-            return self.learn_plain(source, sample)
-        # A verdict comes with the positives of the same review. A list of cleared cases may not, so it is tried out.
-        reviewed = cleared.take(cleared.has_verdict)
-        if len(reviewed) < len(cleared):
-            trial = PUBagging(trees=_TRIAL_TREES)
-            without, taught = (trial._learn_with(source, sample, rows) for rows in (reviewed, cleared))
-            if not false_alarms.do_no_harm(source.fair_sample(), without, taught):
-                cleared = reviewed
-        return replace(self._learn_with(source, sample, cleared), cleared_rows=round(cleared.weights.sum()))
+        cleared = self._cleared_to_learn(source, sample)
+        can_be_staged = self.stages > 1 and self.learner is None and self.trees >= _FEWEST_TREES_FOR_STAGES
+        first = self._first_round(source, sample, cleared, saves_time=can_be_staged and is_large(sample))
+        if cleared is not None:
+            first = replace(first, cleared_rows=round(cleared.weights.sum()))
+        if not can_be_staged:
+            return first
+        return in_stages(source, sample, first, lambda rows: self._second_round(source, rows, cleared, first))
 
     def learn_plain(self, source: Source, sample: Batch) -> OutOfBagMean:
-        """P against U, where a cleared row is like any other unlabeled row."""
-        return self._fit_bags(source, sample, FoldBags.of(sample, self.unlabeled_per_positive))
+        """One round of P against U, where a cleared row is like any other unlabeled row."""
+        return self._first_round(source, sample, None)
 
-    def _learn_with(self, source: Source, sample: Batch, cleared: Batch) -> OutOfBagMean:
-        if not len(cleared):
-            return self.learn_plain(source, sample)
-        sample = false_alarms.teaching(sample, cleared)
-        return self._fit_bags(source, sample, FoldBags.with_cleared(sample, self.unlabeled_per_positive))
+    def _cleared_to_learn(self, source: Source, sample: Batch) -> Batch | None:
+        """A verdict comes with its review's positives. A list of cleared cases may not, so it is tried out."""
+        cleared = source.cleared()
+        if cleared is None or cleared.has_verdict.all():
+            return cleared
+        reviewed = cleared.take(cleared.has_verdict)
+        trial = PUBagging(trees=_TRIAL_TREES)
+        without, taught = (trial._first_round(source, sample, rows) for rows in (reviewed, cleared))
+        return cleared if false_alarms.do_no_harm(source.fair_sample(), without, taught) else reviewed
 
-    def _fit_bags(self, source: Source, sample: Batch, bags: FoldBags) -> OutOfBagMean:
+    def _first_round(
+        self, source: Source, sample: Batch, cleared: Batch | None, saves_time: bool = False
+    ) -> OutOfBagMean:
+        rows, bags = _bags(sample, cleared, self.unlabeled_per_positive)
         if self.learner is not None:
-            return OutOfBagMean(bags, ScikitMembers.fit(source, sample, bags, self.learner, self.trees))
-        return OutOfBagMean(bags, TreeMembers.fit(source, sample, bags, self._bag_settings()))
+            return OutOfBagMean(bags, ScikitMembers.fit(source, rows, bags, self.learner, self.trees))
+        members = Members.fit(source, rows, bags, FoldBins.fit(rows, bags.learn_cleared), self._plan())
+        return OutOfBagMean(bags, mixed_by_evidence(members, source.fair_sample(), saves_time))
 
-    def _bag_settings(self) -> list[BagSettings]:
-        """What to grow on each bag. Bags are dealt to the folds in rounds, so that every fold gets the same mix."""
-        rounds = -(-self.trees // FOLDS)
-        boosted = int(rounds * self.boosted + 1e-9)
-        extra = round((rounds - boosted) * self.extra_trees)
-        kinds: list[BagSettings] = [BoostingSettings()] * boosted
-        kinds += [TreeSettings(graded=True, min_leaf=self.min_leaf, extra=True, feature_share=0.75)] * extra
-        kinds += [TreeSettings(graded=True, min_leaf=self.min_leaf)] * (rounds - boosted - extra)
-        return [kinds[bag // FOLDS] for bag in range(self.trees)]
+    def _second_round(self, source: Source, hard: Batch, cleared: Batch | None, first: Round) -> Round:
+        """Bags of P against the hard negatives, of the kinds that earned a share and the sharp boosted trees.
+
+        It reads the first round's bins. Rates counted afresh would tell the sampled positives from unsampled rows.
+        """
+        rows, bags = _bags(hard, cleared, unlabeled_per_positive=math.inf)  # as many as a bag may hold
+        wanted = {*first.members.shares, kinds.SHARP_BOOSTED}
+        plan = [each for each in self._plan() if each.kind in wanted]
+        members = Members.fit(source, rows, bags, first.members.bins, plan)
+        return OutOfBagMean(bags, mixed_by_evidence(members, hard, saves_time=True))
+
+    def _plan(self) -> list[kinds.Planned]:
+        return kinds.plan(self.trees, self.boosted, self.networks, self.extra_trees, self.min_leaf)
+
+
+def _bags(rows: Batch, cleared: Batch | None, unlabeled_per_positive: float) -> tuple[Batch, FoldBags]:
+    """The rows to learn from, and their bags."""
+    if not cleared:
+        return rows, FoldBags.of(rows, unlabeled_per_positive)
+    rows = false_alarms.teaching(rows, cleared)
+    return rows, FoldBags.with_cleared(rows, unlabeled_per_positive)

@@ -39,7 +39,7 @@ class CategoryRates:
     def _tables(self) -> list[np.ndarray]:
         return [rate_table(counts, self.prior_positives, self.steps) for counts in self.counts]
 
-    def bins(self, batch: Batch, fold: int) -> np.ndarray:
-        """The features' bins as [feature, row], for the trees that hold out `fold`."""
+    def bins(self, batch: Batch, fold: int | None) -> np.ndarray:
+        """The features' bins as [feature, row], for the trees that hold out `fold`. None is the row's own."""
         codes = [batch.features.categories[feature] for feature in self.features]
         return rate_bins(self._tables, codes, batch.groups, fold)

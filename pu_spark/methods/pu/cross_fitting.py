@@ -22,7 +22,7 @@ def for_each_fold(
     source: Source, sample: Batch, procedure: Callable[[LearnerData, int], Result]
 ) -> tuple[Preprocessor, list[Result]]:
     """Thin the sample, fit its preprocessor, and cross-fit `procedure` on it in parallel."""
-    rows = sample.thinned(_MOST_ROWS / np.bincount(sample.labels))
+    rows = sample.at_most(_MOST_ROWS)
     if len(np.unique(folds(rows.groups[rows.labels == 0]))) < 2:
         raise InputError(
             "The unlabeled rows are too few, or in too few groups, to hold some out and learn from the rest."

@@ -5,10 +5,8 @@ positives are missing, they only teach that suspicious rows are fine, and the ra
 """
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-from scipy.sparse import vstack
 
 from pu_spark.core.batch import Batch
 from pu_spark.estimates.ranking import rows_a_group, share_below
@@ -25,26 +23,12 @@ def teaching(sample: Batch, cleared: Batch) -> Batch:
     is_unlabeled = others.labels == 0
     rows_left = max(sample.weights[sample.labels == 0].sum() - cleared.weights.sum(), is_unlabeled.sum())
     weights = np.where(is_unlabeled, rows_left / max(is_unlabeled.sum(), 1), others.weights)
-    joined = _joined(replace(others, weights=weights, is_cleared=np.zeros(len(others), bool)), cleared)
-    return joined.take(np.argsort(joined.keys, kind="stable"))
-
-
-def _joined(first: Batch, second: Batch) -> Batch:
-    one, other = first.features, second.features
-    features = replace(
-        one,
-        numbers=np.hstack([one.numbers, other.numbers]),
-        categories=np.hstack([one.categories, other.categories]),
-        words=tuple(vstack(pair, "csr") for pair in zip(one.words, other.words, strict=True)),
-    )
-    names = [name for name, each in vars(first).items() if isinstance(each, np.ndarray)]
-    arrays: dict[str, Any] = {name: np.concatenate([getattr(first, name), getattr(second, name)]) for name in names}
-    return replace(first, features=features, **arrays)
+    return replace(others, weights=weights, is_cleared=np.zeros(len(others), bool)).joined(cleared)
 
 
 def do_no_harm(fair: Batch, without: Ranker, taught: Ranker) -> bool:
     """Whether held-out positives surely rank no lower, among the rows that are not cleared, for the taught ranker."""
-    rows = fair.thinned(_MOST_ROWS / np.bincount(fair.labels))
+    rows = fair.at_most(_MOST_ROWS)
     rows = rows.take(~rows.is_cleared)
     if rows.labels.all():
         return False

@@ -1,27 +1,26 @@
-"""The members of a PU bagging ensemble: the forest's trees, or copies of a scikit-learn classifier."""
+"""The members of a PU bagging ensemble: single trees, boosted trees and networks, each fitted without one fold."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from pu_spark.core.batch import Batch
 from pu_spark.core.contracts import Source
-from pu_spark.core.draws import FOLDS, stream
+from pu_spark.core.draws import FOLDS, folds, stream
 from pu_spark.core.storable import storable
-from pu_spark.forest.bagging import Bag, GrownBag, TrainingSet, forest_of, grow_bags
+from pu_spark.forest.bagging import Bag, GrownBag, TrainingSet, forest_of
 from pu_spark.forest.bags import Membership, multipliers
-from pu_spark.forest.binning import Binned, Binning
+from pu_spark.forest.binning import Binned
 from pu_spark.forest.boosting import NEUTRAL, STEP
-from pu_spark.forest.trees import BagSettings, BoostingSettings, Forest, TreeSettings
-from pu_spark.learners import scikit
-from pu_spark.learners.design import Design
-from pu_spark.learners.number_rates import NumberRates
-from pu_spark.methods.pu.category_rates import CategoryRates
+from pu_spark.forest.shortlists import grow_shortlisted_bags
+from pu_spark.forest.trees import BoostingSettings, Forest
 from pu_spark.methods.pu.fold_bags import FoldBags
-
-# A boosted bag is far steadier than one tree, and counts as this many in the mean.
-BOOSTED_WEIGHT = 16.0
+from pu_spark.methods.pu.fold_bins import FoldBins
+from pu_spark.methods.pu.kinds import Planned
+from pu_spark.network.bags import GrownNetwork, Networks, NetworkSettings
+from pu_spark.network.inputs import Inputs
 
 
 class FoldVotes(NamedTuple):
@@ -33,8 +32,11 @@ class FoldVotes(NamedTuple):
     weight: float = 1.0  # of each voter in the mean
 
 
-class Members(Protocol):
-    def votes(self, batch: Batch, barred: Sequence[Membership]) -> Iterator[FoldVotes]: ...
+class Voters(Protocol):
+    def __len__(self) -> int: ...
+
+    def positive_votes(self, binned: Binned, barred: Membership | None, /) -> tuple[np.ndarray, np.ndarray]:
+        """The sum of the out-of-bag members' votes, and how many members those are."""
 
 
 @storable("boosted_bags")
@@ -48,88 +50,130 @@ class BoostedBags:
     def of(cls, bags: Sequence[GrownBag]) -> Self:
         return cls(forest_of(bags), np.array([bag.start_margin for bag in bags]), NEUTRAL, STEP)
 
-    def votes(self, binned: Binned, barred: Membership) -> tuple[np.ndarray, np.ndarray]:
-        grades, trees = self.forest.grades_by_run(binned, barred, len(self.start_margins))
+    def __len__(self) -> int:
+        return len(self.start_margins)
+
+    def positive_votes(self, binned: Binned, barred: Membership | None) -> tuple[np.ndarray, np.ndarray]:
+        grades, trees = self.forest.grades_by_run(binned, barred, len(self))
         margins = self.start_margins[:, None] + (grades - self.neutral_grade * trees) * self.grade_step
         voted = trees > 0
         return (voted / (1 + np.exp(-margins))).sum(axis=0), voted.sum(axis=0)
 
 
-@storable("tree_members")
-class TreeMembers:
-    binning: Binning
-    category_rates: CategoryRates
-    number_rates: NumberRates
-    forests: list[Forest | None]  # by fold
-    boosted: list[BoostedBags | None]
-    boosted_weight: float
+@storable("member_kind")
+class Kind:
+    """The members of one kind."""
+
+    name: str
+    by_fold: list[Voters | None]
+    weight: float  # of each member in the mean
+
+    @property
+    def count(self) -> int:
+        return sum(len(voters) for voters in self.by_fold if voters is not None)
+
+
+@storable("members")
+class Members:
+    bins: FoldBins
+    kinds: list[Kind]
 
     @classmethod
-    def fit(cls, source: Source, sample: Batch, bags: FoldBags, settings: Sequence[BagSettings]) -> Self:
-        """One member for each of `settings`. Bag b leaves out fold b modulo the number of folds."""
-        binning = Binning.fit(sample.features.numbers)
-        binned = binning.apply(sample.features)
+    def fit(cls, source: Source, sample: Batch, bags: FoldBags, bins: FoldBins, plan: Sequence[Planned]) -> Self:
+        """One member for each of `plan`, all of equal weight. Bag b leaves out fold b modulo the number of folds."""
+        shared, rates = bins.shared(sample), bins.rates(sample, range(FOLDS))
         labels = sample.labels.astype(np.uint8)
-        category_rates = CategoryRates.fit(sample, bags.learn_cleared)
-        number_rates = NumberRates.fit(sample)
-        rate_bins = _rate_bins(category_rates, number_rates, sample, FOLDS)
         memberships = [bags.training(sample, fold) for fold in range(FOLDS)]
 
         def without_fold(fold: int) -> TrainingSet:
-            return TrainingSet(binned.with_numbers(rate_bins[fold]), labels, memberships[fold])
+            return TrainingSet(shared.with_numbers(rates[fold]), labels, memberships[fold])
 
-        planned = [Bag(each, number % FOLDS) for number, each in enumerate(settings)]
-        grown = grow_bags(planned, without_fold, source.seed, source)
-        forests, boosted = [], []
-        for fold in range(FOLDS):
-            single_trees = [bag for bag in grown[fold::FOLDS] if isinstance(bag.settings, TreeSettings)]
-            boosted_runs = [bag for bag in grown[fold::FOLDS] if isinstance(bag.settings, BoostingSettings)]
-            forests.append(forest_of(single_trees) if single_trees else None)
-            boosted.append(BoostedBags.of(boosted_runs) if boosted_runs else None)
-        return cls(binning, category_rates, number_rates, forests, boosted, BOOSTED_WEIGHT)
+        voters = _grow_trees(source, plan, without_fold)
+        voters |= _grow_networks(source, plan, without_fold, len(sample.features.categories))
+        names = dict.fromkeys(each.kind for each in plan)
+        return cls(bins, [Kind(name, [voters.get((name, fold)) for fold in range(FOLDS)], 1.0) for name in names])
 
-    def votes(self, batch: Batch, barred: Sequence[Membership]) -> Iterator[FoldVotes]:
-        shared = self.binning.apply(batch.features)
-        rate_bins = _rate_bins(self.category_rates, self.number_rates, batch, len(self.forests))
-        for fold, (forest, boosted) in enumerate(zip(self.forests, self.boosted, strict=True)):
-            binned = shared.with_numbers(rate_bins[fold])
-            if forest is not None:
-                yield FoldVotes(fold, *forest.positive_votes(binned, barred[fold]))
-            if boosted is not None:
-                yield FoldVotes(fold, *boosted.votes(binned, barred[fold]), self.boosted_weight)
+    @property
+    def shares(self) -> dict[str, float]:
+        """Each kind's share of the mean, for a row that every member votes on."""
+        total = sum(kind.weight * kind.count for kind in self.kinds)
+        return {kind.name: kind.weight * kind.count / total for kind in self.kinds}
 
-
-def _rate_bins(categories: CategoryRates, numbers: NumberRates, batch: Batch, fold_count: int) -> list[np.ndarray]:
-    """For each fold's trees, the features that are counted from other rows' labels."""
-    cells = numbers.cells(batch.features)
-    return [np.vstack([categories.bins(batch, fold), numbers.bins(batch, fold, cells)]) for fold in range(fold_count)]
-
-
-@storable("scikit_members")
-class ScikitMembers:
-    design: Design
-    classifiers: list[Any]  # None for a bag that drew only one class
-    multipliers: np.ndarray
-
-    @classmethod
-    def fit(cls, source: Source, sample: Batch, bags: FoldBags, estimator: Any, count: int) -> Self:
-        design = Design.fit(sample, scikit.accepts_sparse(estimator))
-        seed = source.seed
-        training = [bags.training(sample, fold) for fold in range(FOLDS)]
-        multiplier = multipliers(np.arange(count), seed)
-
-        def fit(bag: int) -> Any:
-            rows = sample.take(training[bag % FOLDS].in_bag(multiplier[bag]))
-            if len(np.unique(rows.labels)) < 2:
-                return None
-            return scikit.fit(estimator, design.matrix(rows.features), rows.labels, stream("bag", seed, bag))
-
-        return cls(design, source.map(fit, count), multiplier)
+    def with_shares(self, shares: Mapping[str, float]) -> Self:
+        """The members with these shares of the mean. A kind that has none is left out."""
+        kinds = [replace(kind, weight=shares[kind.name] / kind.count) for kind in self.kinds]
+        return replace(self, kinds=[kind for kind in kinds if kind.weight > 0])
 
     def votes(self, batch: Batch, barred: Sequence[Membership]) -> Iterator[FoldVotes]:
-        matrix = self.design.matrix(batch.features)
-        for bag, classifier in enumerate(self.classifiers):
-            if classifier is not None and len(batch):
-                fold = bag % len(barred)
-                out_of_bag = ~barred[fold].in_bag(self.multipliers[bag])
-                yield FoldVotes(fold, np.where(out_of_bag, scikit.positive_score(classifier, matrix), 0), out_of_bag)
+        shared = self.bins.shared(batch)
+        for fold, rates in enumerate(self.bins.rates(batch, range(len(barred)))):
+            binned = shared.with_numbers(rates)
+            for kind in self.kinds:
+                if (voters := kind.by_fold[fold]) is not None:
+                    yield FoldVotes(fold, *voters.positive_votes(binned, barred[fold]), kind.weight)
+
+    def held_out(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+        """The mean of the members that left out each row's own fold, and how many those are. Every fold needs some."""
+        means, voters = self.held_out_by_kind(batch)
+        shares = np.array(list(self.shares.values()))[:, None] * ~np.isnan(means)
+        return (shares * np.nan_to_num(means)).sum(axis=0) / shares.sum(axis=0), voters
+
+    def held_out_by_kind(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+        """As `held_out`, with a mean for each kind, as [kind, row]. It is NaN where the fold has none of a kind."""
+        binned = self.bins.shared(batch).with_numbers(*self.bins.rates(batch, [None]))
+        fold_count = len(self.kinds[0].by_fold)
+        own_fold = folds(batch.groups, fold_count)
+        means, voter_count = np.full((len(self.kinds), len(batch)), np.nan), np.zeros(len(batch), np.int32)
+        for fold in range(fold_count):
+            rows = np.flatnonzero(own_fold == fold)
+            own = binned.take(rows)
+            for number, kind in enumerate(self.kinds):
+                if len(rows) and (voters := kind.by_fold[fold]) is not None:
+                    sums, voted = voters.positive_votes(own, None)
+                    means[number, rows] = sums / voted
+                    voter_count[rows] += voted
+        return means, voter_count
+
+
+_ByKindAndFold = dict[tuple[str, int], Any]
+
+
+def _gathered(plan: Sequence[Planned], numbers: Sequence[int], grown: Sequence[Any]) -> _ByKindAndFold:
+    """What was grown on the bags with these numbers, in lists."""
+    lists: _ByKindAndFold = {}
+    for number, member in zip(numbers, grown, strict=True):
+        lists.setdefault((plan[number].kind, number % FOLDS), []).append(member)
+    return lists
+
+
+def _grow_trees(source: Source, plan: Sequence[Planned], without_fold: Callable[[int], TrainingSet]) -> _ByKindAndFold:
+    bags = {
+        number: Bag(settings, number % FOLDS)
+        for number, (_, settings) in enumerate(plan)
+        if not isinstance(settings, NetworkSettings)
+    }
+    grown = grow_shortlisted_bags(list(bags.values()), without_fold, source.seed, source) if bags else []
+    return {
+        key: BoostedBags.of(each) if isinstance(each[0].settings, BoostingSettings) else forest_of(each)
+        for key, each in _gathered(plan, list(bags), grown).items()
+    }
+
+
+def _grow_networks(
+    source: Source, plan: Sequence[Planned], without_fold: Callable[[int], TrainingSet], categories: int
+) -> _ByKindAndFold:
+    planned = {number: each for number, (_, each) in enumerate(plan) if isinstance(each, NetworkSettings)}
+    if not planned:
+        return {}
+    numbers, seed = list(planned), source.seed
+    multiplier = multipliers(np.arange(len(plan), 2 * len(plan)), seed)  # none that a tree's bag has
+    inputs = [Inputs.fit(without_fold(fold), categories, seed) for fold in range(FOLDS)]
+
+    def grow(task: int) -> GrownNetwork:
+        number = numbers[task]
+        fold = number % FOLDS
+        own_seed = stream("network", seed, number)
+        return planned[number].network(without_fold(fold), inputs[fold], multiplier[number], own_seed)
+
+    grown = _gathered(plan, numbers, source.map(grow, len(numbers)))
+    return {(kind, fold): Networks.of(each, inputs[fold]) for (kind, fold), each in grown.items()}

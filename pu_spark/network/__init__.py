@@ -1,0 +1,1 @@
+"""Small neural networks for two classes, which read the same bins as the trees."""
