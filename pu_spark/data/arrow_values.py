@@ -22,7 +22,9 @@ def standardised(values: pa.Array | pa.ChunkedArray) -> pa.Array:
         values = values.cast(values.type.value_type)
     if values.type != type_ or is_list(type_):  # equal types of list may still name their items differently
         values = values.cast(options=pc.CastOptions(type_, allow_time_truncate=True))
-    return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+    if isinstance(values, pa.ChunkedArray):  # combining copies even a lone chunk
+        return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
+    return values
 
 
 def _roomy(type_: pa.DataType) -> pa.DataType:

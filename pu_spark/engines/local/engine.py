@@ -4,6 +4,7 @@ import datetime
 import math
 import os
 from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
@@ -29,7 +30,8 @@ from pu_spark.store.outputs import TABLES
 if TYPE_CHECKING:
     from pu_spark.store.direct_store import DirectStore
 
-_WRITTEN_AT_ONCE = 65_536
+_JOINED_AT_ONCE = 2  # columns
+_WRITTEN_AT_ONCE = 65_536  # rows
 
 
 class LocalEngine(Engine):
@@ -142,7 +144,10 @@ def _read_columnar(fields: list[Field], parts: list[Part], name: str, most_rows:
             for field in fields:
                 chunks[field.name].append(_column(field, part, stored))
     # Each column's chunks are let go as it is joined, so that the table is never held twice.
-    table = LocalTable(Schema(name, fields), (pa.concat_arrays(chunks.pop(field.name)) for field in fields))
+    with ThreadPoolExecutor(_JOINED_AT_ONCE) as pool:
+        table = LocalTable(
+            Schema(name, fields), pool.map(lambda field: pa.concat_arrays(chunks.pop(field.name)), fields)
+        )
     return with_fractions_as_numbers(table)
 
 

@@ -1,5 +1,6 @@
 """The Python that runs on executors."""
 
+import gc
 import pickle
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -63,7 +64,12 @@ class Wire:
 # A worker keeps its last model from task to task, with all that the model has worked out for itself.
 @lru_cache(maxsize=1)
 def unpickled(data: bytes) -> Any:
-    return pickle.loads(data)
+    work = pickle.loads(data)
+    # Spark collects garbage after each task, which takes a tenth of a second unless the libraries are exempt.
+    gc.unfreeze()
+    gc.collect()
+    gc.freeze()
+    return work
 
 
 def scorer(score_rows: Scorer, wire: Wire) -> Callable[..., Any]:
