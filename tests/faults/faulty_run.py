@@ -1,6 +1,7 @@
 """`pu-spark run` with a fault put in: python faulty_run.py FAULT ARGUMENTS...
 
 stage:NAME:SECONDS[:python]  SIGKILL this long after the stage begins, to Python and the JVM or to Python alone
+cached:NAME:SECONDS[:python] the same, with Spark caching and writing the results, as it does on a cluster
 commit:N[:python]            SIGKILL just after the Nth commit
 worker:FILE, executor:FILE   the first scoring task kills its Python worker, or its executor, and leaves FILE
 """
@@ -14,6 +15,7 @@ from pathlib import Path
 
 from pu_spark import cli
 from pu_spark.core.journal import Journal
+from pu_spark.engines.spark import engine
 from pu_spark.engines.spark.table import SparkTable
 from pu_spark.job import committing
 from pu_spark.store.publication import Publication
@@ -57,7 +59,9 @@ def dying_once(score, kind=kind, marker=Path(details[0])):
     return dying
 
 
-if kind == "stage":
+if kind == "cached":
+    engine.can_spool = lambda results: False
+if kind in ("stage", "cached"):
     Journal.stage = entering
 elif kind == "commit":
     Publication.write, committing._write_results = counted(Publication.write), counted(committing._write_results)

@@ -33,7 +33,8 @@ def slow(*values):
 # The commits are to models, scores, audits, review_queue, metrics and runs.
 COMMITS = [*map(slow, ["commit:1", "commit:3", "commit:4:python", "commit:5", "commit:6"]), "commit:2:python"]
 STAGES = ["start:3", "check:0.2:python", "sample:0", "fit:0.01:python", "score:0.3", "review:0.3", "report:0.01"]
-STAGES += [f"publish:{seconds}{':python' * (at % 2)}" for at, seconds in enumerate([0.005, 0.5, 1, 1.5, 2, 2.5])]
+STAGES = [f"stage:{stage}" for stage in [*STAGES, "publish:0.005", "publish:0.1:python"]]
+STAGES += [f"cached:publish:{seconds}{':python' * (at % 2)}" for at, seconds in enumerate([0.5, 1, 1.5, 2])]
 
 
 @pytest.mark.parametrize("fault", COMMITS)
@@ -45,7 +46,7 @@ def test_a_driver_that_is_killed_after_a_commit(job, fault):
 @on_spark
 @pytest.mark.parametrize("stage", STAGES)
 def test_a_driver_that_is_killed_in_a_stage(job, stage):
-    assert job.start(fault=f"stage:{stage}").wait() == -signal.SIGKILL
+    assert job.start(fault=stage).wait() == -signal.SIGKILL
     job.assert_recovers()
 
 
