@@ -32,7 +32,7 @@ import pu_spark as pu
 from pu_spark.demo import synthetic_accounts
 
 frame = synthetic_accounts(3000).drop(columns="truly_fraud")
-for method in ({"name": "pu_bagging", "trees": 20}, "naive"):
+for method in ("pu_bagging", "naive"):
     pu.fit(frame, method, id="account_id", label="confirmed_fraud", text=["last_message"]).score(frame)
 """
 

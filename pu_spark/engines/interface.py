@@ -156,8 +156,8 @@ class Engine(ABC):
         """Where the job's small tables are read and written."""
 
     @abstractmethod
-    def kept(self, results: Table, store: DeltaStore) -> AbstractContextManager[Queryable]:
-        """What `Table.score` gave, worked out only once while the block lasts, on its way to this store."""
+    def kept(self, results: Table, rows: int, store: DeltaStore) -> AbstractContextManager[Queryable]:
+        """The `rows` results of `Table.score`, worked out once while the block lasts, on their way to this store."""
 
     @abstractmethod
     def write(

@@ -44,7 +44,7 @@ def score(night: Night, sampled: SampledTable, trained: TrainedModel) -> Iterato
         with night.journal.stage("score", f"Scoring {labelled.rows:,} rows"):
             rules = _queue_rules(night, sampled, trained)
             table = score_rows(labelled, trained, rules.outputs, rules)
-            kept = stack.enter_context(night.engine.kept(table, night.history.outputs.store))
+            kept = stack.enter_context(night.engine.kept(table, labelled.rows, night.history.outputs.store))
             results = Results(kept, labelled.roles, trained.model)
             if (rows := results.counts["count"].sum()) != labelled.rows:
                 raise InputError(

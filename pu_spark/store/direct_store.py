@@ -143,7 +143,7 @@ class DirectStore(DeltaStore):
     def write_batches(
         self, table: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch], replacing: str | None
     ) -> int:
-        """As `write`, with only a few batches in memory at a time."""
+        """As `write`, for rows that are read or made as they are asked for."""
         how: dict[str, Any] = {"mode": "overwrite", "predicate": replacing} if replacing else {"mode": "append"}
         if (existing := self._open(table)) is None:
             how = {"mode": "append", "configuration": table_properties(table, schema)}

@@ -36,20 +36,21 @@ def scored(spark, id_sql, partitions=3):
 
 
 @pytest.mark.parametrize(
-    ("id_sql", "is_spooled"),
+    ("id_sql", "rows", "is_spooled"),
     [
-        ("9007199254740993 + id", True),
-        ("concat('é', id)", True),
-        ("timestamp_seconds(1793511000 + 1800 * id)", False),  # through the hour that New York's clocks repeat
+        ("9007199254740993 + id", 6, True),
+        ("concat('é', id)", 6, True),
+        ("timestamp_seconds(1793511000 + 1800 * id)", 6, False),  # through the hour that New York's clocks repeat
+        ("id", 100_000_000, False),  # were there so many, the driver's memory would grow with them
     ],
 )
-def test_kept_results_are_queried_and_written_as_they_were_scored(spark, tmp_path, id_sql, is_spooled):
+def test_kept_results_are_queried_and_written_as_they_were_scored(spark, tmp_path, id_sql, rows, is_spooled):
     engine, results, ids = scored(spark, id_sql)
     id_field, *fields = [pa.field(field.name, field.type) for field in results.schema.fields]
     schema = results_schema([id_field], [(field.name, field.type, "") for field in fields])
     store = engine.delta_store(str(tmp_path))
 
-    with engine.kept(results, store) as kept:
+    with engine.kept(results, rows, store) as kept:
         assert hasattr(kept, "batches") == is_spooled
         every_column = {"a": "my id", "b": "half", "c": "kind"}
         sums = kept.query("SELECT count(b) AS halves, sum(b) AS total FROM {rows}", every_column)
@@ -71,7 +72,7 @@ def test_spooled_files_go_when_the_block_fails(spark, tmp_path):
     files = []
 
     def fail():
-        with engine.kept(results, engine.delta_store(str(tmp_path))):
+        with engine.kept(results, 6, engine.delta_store(str(tmp_path))):
             files.extend(folder.rglob("*.arrow"))
             raise RuntimeError
 

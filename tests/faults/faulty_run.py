@@ -60,7 +60,7 @@ def dying_once(score, kind=kind, marker=Path(details[0])):
 
 
 if kind == "cached":
-    engine.can_spool = lambda results: False
+    engine.can_spool = lambda results, rows: False
 if kind in ("stage", "cached"):
     Journal.stage = entering
 elif kind == "commit":

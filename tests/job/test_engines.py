@@ -41,7 +41,7 @@ def test_each_engine_continues_the_others_output_with_the_same_results(spark, he
     keys, nights = {"text": "note", "group": "shop", "sample_rows": 800}, []
     for engines in (["local", "spark"], ["spark", "local"]):
         if engines[0] == "spark":  # this time Spark caches and writes the results, as it does on a cluster
-            monkeypatch.setattr("pu_spark.engines.spark.engine.can_spool", lambda results: False)
+            monkeypatch.setattr("pu_spark.engines.spark.engine.can_spool", lambda results, rows: False)
         shutil.rmtree("out", ignore_errors=True)
         first, second = map(Job, engines)
         first.run(**keys)

@@ -71,7 +71,7 @@ class LocalEngine(Engine):
             raise InputError(f"'{location}' is a catalog name, which takes Spark. Write ./{location} for a folder.")
         return _direct_store(_local_path(location), TABLES, to_write=True)
 
-    def kept(self, results: Table, store: DeltaStore) -> AbstractContextManager[Queryable]:
+    def kept(self, results: Table, rows: int, store: DeltaStore) -> AbstractContextManager[Queryable]:
         return nullcontext(results)
 
     def write(

@@ -8,8 +8,6 @@ import pyarrow as pa
 
 from pu_spark.core.contracts import Output
 
-_MEMORY_BEFORE_SPILLING = "1GB"
-
 
 def output_arrays(
     scores: Mapping[str, np.ndarray], outputs: Sequence[Output], classes: list[str], label_type: pa.DataType
@@ -25,14 +23,11 @@ def output_arrays(
     return arrays
 
 
-def query_arrow(rows: Any, statement: str, columns: Mapping[str, str], spill_folder: str | None = None) -> pa.Table:
+def query_arrow(rows: Any, statement: str, columns: Mapping[str, str]) -> pa.Table:
     """As `Queryable.query`, on an Arrow table or dataset whose columns have plain names."""
     import duckdb
 
-    config: dict[str, Any] = {"autoinstall_known_extensions": False, "TimeZone": "UTC"}
-    if spill_folder:
-        config |= {"temp_directory": spill_folder, "memory_limit": _MEMORY_BEFORE_SPILLING}
-    with duckdb.connect(config=config) as database:
+    with duckdb.connect(config={"autoinstall_known_extensions": False, "TimeZone": "UTC"}) as database:
         chosen = ", ".join(f'"{name}" AS "{key}"' for key, name in columns.items())
         database.from_arrow(rows).project(chosen).create_view("chosen")
         return database.sql(statement.format(rows="chosen")).to_arrow_table()

@@ -149,9 +149,9 @@ class SparkEngine(Engine):
         return store if direct.obstacle(TABLES, to_write=True) else direct
 
     @contextmanager
-    def kept(self, results: Table, store: DeltaStore) -> Iterator[Queryable]:
+    def kept(self, results: Table, rows: int, store: DeltaStore) -> Iterator[Queryable]:
         scored = cast(ScoredTable, results)
-        if shares_disk(self.spark) and not isinstance(store, SparkStore) and can_spool(scored):
+        if shares_disk(self.spark) and not isinstance(store, SparkStore) and can_spool(scored, rows):
             with spooled(scored) as files:
                 yield files
         else:

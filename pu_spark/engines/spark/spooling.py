@@ -22,13 +22,15 @@ from pu_spark.engines.spark import udfs
 from pu_spark.engines.spark.table import ScoredTable
 from pu_spark.engines.spark.widened import WidenedTable
 
+# deltalake reads ahead of a partitioned write without limit, which takes the driver up to 60 bytes a row.
+_MOST_ROWS = 16_000_000
+
 
 class SpooledResults(Queryable):
     """In the files, columns go by position: c0, c1 and so on."""
 
-    def __init__(self, schema: Schema, folder: str, files: Sequence[str]) -> None:
+    def __init__(self, schema: Schema, files: Sequence[str]) -> None:
         self.schema = schema
-        self._folder = folder
         self._files = files
 
     def query(self, statement: str, columns: Mapping[str, str]) -> pa.Table:
@@ -36,7 +38,7 @@ class SpooledResults(Queryable):
 
         rows = dataset.dataset(self._files, _positional(self.schema), "ipc")
         stored = dict(zip(self.schema.names, rows.schema.names, strict=True))
-        return query_arrow(rows, statement, {key: stored[name] for key, name in columns.items()}, self._folder)
+        return query_arrow(rows, statement, {key: stored[name] for key, name in columns.items()})
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         for file in self._files:
@@ -46,9 +48,9 @@ class SpooledResults(Queryable):
                     yield reader.get_batch(number).rename_columns(self.schema.names)
 
 
-def can_spool(table: ScoredTable) -> bool:
-    """Whether the frame holds all that the model reads, and the ids and classes pass through pandas unchanged."""
-    if isinstance(table.scoring.source, WidenedTable):
+def can_spool(table: ScoredTable, rows: int) -> bool:
+    """Whether the rows are few enough and have no context, and their ids and classes pass through pandas unchanged."""
+    if rows > _MOST_ROWS or isinstance(table.scoring.source, WidenedTable):
         return False
     exact = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_string)
     return all(any(is_type(field.type) for is_type in exact) for field in table.schema.fields)
@@ -60,7 +62,7 @@ def spooled(table: ScoredTable) -> Iterator[SpooledResults]:
     with tempfile.TemporaryDirectory(dir=SparkFiles.getRootDirectory(), ignore_cleanup_errors=True) as folder:
         sent, wire = table.scoring.source.rows_and_ids(table.scoring.selection)
         written = sent.mapInPandas(_spooler(table, wire, folder), "file string").collect()
-        yield SpooledResults(table.schema, folder, [row.file for row in written])
+        yield SpooledResults(table.schema, [row.file for row in written])
 
 
 def _positional(schema: Schema) -> pa.Schema:
