@@ -110,8 +110,8 @@ class SarEM(PUMethod):
         names = resolved(self.propensity_columns, usual.layout) or _best_column(rows, labelling, usual)
         if not names:
             source.warn(
-                "sar_em found no column that labelling clearly depends on, so it ranks as pu_bagging does. "
-                "The labels alone seldom show one: name it in `propensity_columns`."
+                "sar_em found no column that labelling clearly depends on, so it ranks as pu_bagging does "
+                "with `stages: 1`. The labels alone seldom show one: name it in `propensity_columns`."
             )
         columns = [PropensityColumn.fit(name, usual) for name in names]
         terms = _terms(columns, rows.features)
