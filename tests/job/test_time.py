@@ -56,7 +56,7 @@ def test_a_budget_counts_young_rows_too():
 
 def test_the_delay_is_estimated_and_said():
     model = pu.fit(TABLE.assign(label=TABLE.label & (TABLE.time < "2024-05-10")), QUICK, **KEYS | {"label_delay": None})
-    assert figures(model).value["label_delay_days"] == pytest.approx(50, abs=6)
+    assert 50 <= figures(model).value["label_delay_days"] < 60  # among rings, a sharp end is placed a little late
     assert any("`label_delay` is estimated at" in warning for warning in model.warnings)
 
 
