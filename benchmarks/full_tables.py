@@ -56,7 +56,7 @@ def catboost(case: Case) -> np.ndarray:
 
 RANKERS: dict[str, Callable[[Case], np.ndarray]] = {
     "pu_spark": partial(ours, method=pu.PUBagging()),
-    "plain trees": partial(ours, method=pu.PUBagging(boosted=0)),
+    "plain trees": partial(ours, method=pu.PUBagging(boosted=0, networks=0, stages=1)),
     "LightGBM": lightgbm,
     "CatBoost": catboost,
 }
