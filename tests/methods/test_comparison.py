@@ -12,7 +12,7 @@ def test_a_real_difference_is_called_and_a_tie_is_not():
     table = pu.compare(frame, methods, id="id", label="s").set_index("method")
     assert set(table.index) == {"pu_bagging(trees=100)", "naive(threshold=lee_liu)", "biased_svm", "naive"}
     assert table.auc_versus_best["biased_svm"] == table.recall_at_5pct_versus_best["biased_svm"] == "worse"
-    assert set(table.auc_versus_best.filter(like="naive")) == {"best", "within noise"}
+    assert sorted(table.auc_versus_best.drop("biased_svm")) == ["best", "within noise", "within noise"]
     alone = pu.fit(frame, "biased_svm", id="id", label="s").metrics.set_index("metric").loc["auc"]
     assert table.loc["biased_svm", ["auc", "auc_lower", "auc_upper"]].tolist() == pytest.approx(alone.tolist())
 

@@ -61,7 +61,7 @@ class BoostedBags:
 
 
 @storable("member_kind")
-class Kind:
+class MemberKind:
     """The members of one kind."""
 
     name: str
@@ -76,7 +76,7 @@ class Kind:
 @storable("members")
 class Members:
     bins: FoldBins
-    kinds: list[Kind]
+    kinds: list[MemberKind]
 
     @classmethod
     def fit(cls, source: Source, sample: Batch, bags: FoldBags, bins: FoldBins, plan: Sequence[Planned]) -> Self:
@@ -91,7 +91,7 @@ class Members:
         voters = _grow_trees(source, plan, without_fold)
         voters |= _grow_networks(source, plan, without_fold, len(sample.features.categories))
         names = dict.fromkeys(each.kind for each in plan)
-        return cls(bins, [Kind(name, [voters.get((name, fold)) for fold in range(FOLDS)], 1.0) for name in names])
+        return cls(bins, [MemberKind(name, [voters.get((name, fold)) for fold in range(FOLDS)], 1.0) for name in names])
 
     @property
     def shares(self) -> dict[str, float]:
@@ -103,6 +103,9 @@ class Members:
         """The members with these shares of the mean. A kind that has none is left out."""
         kinds = [replace(kind, weight=shares[kind.name] / kind.count) for kind in self.kinds]
         return replace(self, kinds=[kind for kind in kinds if kind.weight > 0])
+
+    def only(self, names: Sequence[str]) -> Self:
+        return replace(self, kinds=[kind for kind in self.kinds if kind.name in names])
 
     def votes(self, batch: Batch, barred: Sequence[Membership]) -> Iterator[FoldVotes]:
         shared = self.bins.shared(batch)

@@ -19,6 +19,7 @@ from pu_spark.estimates.ranking import HeldOut
 from pu_spark.estimates.thresholds import score_cut
 from pu_spark.methods.pu.base import Ranking
 from pu_spark.methods.pu.hard_negatives import Draw
+from pu_spark.methods.pu.kinds import TREES
 from pu_spark.methods.pu.members import Members
 from pu_spark.methods.pu.out_of_bag import OutOfBagMean
 
@@ -27,6 +28,7 @@ Round = OutOfBagMean[Members]
 _LARGE_TABLE = 4  # unlabeled rows for each one in the sample
 # The screen aims to pass this share of the positives, with between these shares of U.
 _SCREEN_RECALL, _FINALISTS = 0.98, (0.02, 0.1)
+_TREES_NEEDED_IN_SCREEN = 0.25  # single trees cost most to score, so they screen only with a larger share than this
 _USUAL_SHARES = np.array([0.2, 0.8])  # of the first round and the second, where the positives are too few to choose
 
 
@@ -49,11 +51,12 @@ class SecondRound:
 @storable("two_stages")
 class TwoStages:
     first: Round
+    screen_kinds: list[str]  # of the first round's members
     cut: float  # a row whose screen score is at most this keeps it; every finalist scores higher
     second: SecondRound | None
 
     def rank(self, batch: Batch) -> Ranking:
-        score, votes = self.first.members.held_out(batch)
+        score, votes = self.first.members.only(self.screen_kinds).held_out(batch)
         held_out = score.copy()
         finalists = np.flatnonzero(score > self.cut)
         if len(finalists):
@@ -87,13 +90,16 @@ def is_large(sample: Batch) -> bool:
 
 def in_stages(source: Source, sample: Batch, first: Round, learn: Callable[[Batch], Round]) -> TwoStages | Round:
     """The first round behind its screen, or as it is if stages gain nothing. `learn` fits a round to some rows."""
-    screened = first.members.held_out(sample)[0]
+    shares = first.members.shares
+    screen_kinds = [kind for kind in shares if kind != TREES or shares[kind] > _TREES_NEEDED_IN_SCREEN]
+    screen = first.members.only(screen_kinds)
+    screened = screen.held_out(sample)[0]
     draw = Draw.planned(sample, screened)
-    second = _second_round(sample, draw.rows(source, first.members), draw, first, learn) if draw else None
+    second = _second_round(sample, draw.rows(source, screen), draw, first, learn) if draw else None
     if second is None and not is_large(sample):
         return first
     needed = HeldOut.of(screened, sample).share_for_recall(_SCREEN_RECALL)
-    return TwoStages(first, score_cut(screened[sample.labels == 0], np.clip(needed, *_FINALISTS)), second)
+    return TwoStages(first, screen_kinds, score_cut(screened[sample.labels == 0], np.clip(needed, *_FINALISTS)), second)
 
 
 def _second_round(
