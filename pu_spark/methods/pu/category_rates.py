@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from pu_spark.core.batch import Batch
+from pu_spark.core.batch import UNSEEN, Batch
 from pu_spark.core.storable import storable
 from pu_spark.learners.fold_rates import PRIOR_POSITIVES, fold_counts, rate_bins, rate_table
 
@@ -33,6 +33,9 @@ class CategoryRates:
                     codes = rows.features.categories[feature]
                     features.append(feature)
                     counts.append(fold_counts(rows.groups, rows.labels, codes, len(levels.values) + 2))
+                    # Only cleared rows from outside the sample have unseen values. Were those counted, every other
+                    # row with an unseen value would pass for cleared.
+                    counts[-1][..., UNSEEN] = 0
         return cls(features, counts, PRIOR_POSITIVES, _STEPS)
 
     @cached_property
