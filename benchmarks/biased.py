@@ -37,7 +37,7 @@ from pu_spark.core.contracts import Prior
 from pu_spark.methods import method_from
 
 KEYS = {"id": "row", "label": "known"}
-LABELLED = 0.3
+LABELED = 0.3
 FEWEST_VALUES = 20  # in a column that `sar` goes by
 FEWEST_PRESENCES = 100
 LOCATION = ["coord_x", "coord_y"]
@@ -63,7 +63,7 @@ def cases(folder: Path, rows: int, seeds: int) -> Iterator[Case]:
             true = features.iloc[drawn].reset_index(drop=True).assign(row=np.arange(len(drawn)), known=truth)
             for mechanism in ("scar", "sar", "gap"):
                 frame = pu.hide_positives(
-                    true, LABELLED, mechanism, by if mechanism == "sar" else None, seed=seed, **KEYS
+                    true, LABELED, mechanism, by if mechanism == "sar" else None, seed=seed, **KEYS
                 )
                 yield Case(path.stem, mechanism, seed, frame, truth, [by])
 

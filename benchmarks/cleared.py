@@ -23,7 +23,7 @@ from pu_spark.data.roles import TableSettings
 from pu_spark.data.rows import Mark
 from pu_spark.engines.choice import engine_and_table
 from pu_spark.job.deriving import with_peers
-from pu_spark.job.labelling import label_rows
+from pu_spark.job.labeling import label_rows
 from pu_spark.job.sampling import draw_sample
 
 KNOWN, NIGHTS, VERDICTS = 30, 10, 100

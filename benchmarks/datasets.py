@@ -37,7 +37,7 @@ def hide(truth: np.ndarray, labelled: float, random: np.random.Generator) -> np.
 def pu_cases(
     folder: Path, seeds: int, shares: tuple[float, ...] = (0.1, 0.3), most_rows: int | None = MAX_ROWS
 ) -> Iterator[Case]:
-    """At most `most_rows` rows of each table, with each share of its positives labelled at random."""
+    """At most `most_rows` rows of each table, with each share of its positives labeled at random."""
     for path in sorted(folder.glob("*.parquet")):
         frame, labels = read(path)
         truth = labels == np.bincount(labels).argsort()[-2]  # the second commonest class

@@ -46,7 +46,7 @@ DEFAULTS = {name: name for name in FILTERS} | {"label_noise, surest: 0.7": {"nam
 
 
 class Trial:
-    """One labelled table. Filters that grow the same forest share it, which changes no result."""
+    """One labeled table. Filters that grow the same forest share it, which changes no result."""
 
     def __init__(self, features: pd.DataFrame, labels: np.ndarray, seed: int) -> None:
         frame = features.assign(row=range(len(labels)), label=labels)

@@ -146,7 +146,7 @@ def honest_columns(case: Case) -> Iterator[Trial]:
 
 
 def linked_tables(data: Path, seeds: int) -> Iterator[Trial]:
-    """Tables with dates and with ids of firms, users and devices, labelled at random or only when older."""
+    """Tables with dates and with ids of firms, users and devices, labeled at random or only when older."""
     for path in sorted((data / "linked").glob("*.parquet")):
         frame = pd.read_parquet(path)
         if "y" not in frame:

@@ -1,4 +1,4 @@
-"""What `entities` and `links` add on six public sets, beside LightGBM on hand-made counts and neighbour means.
+"""What `entities` and `links` add on six public sets, beside LightGBM on hand-made counts and neighbor means.
 
 python -m benchmarks.linked DATA/linked [--parts ranking lightgbm random]
 
@@ -89,7 +89,7 @@ def random(case: Case) -> dict[str, float]:
 
 
 def hand_made(case: Case) -> pd.DataFrame:
-    """The set's columns, with each key's counts and the means of six numbers over each row's neighbours."""
+    """The set's columns, with each key's counts and the means of six numbers over each row's neighbors."""
     frame = case.frame.drop(columns=["id", "known"])
     frame = frame.assign(**{name: dates.astype("int64") for name, dates in frame.select_dtypes("datetime").items()})
     numbers = frame.drop(columns=case.entities).select_dtypes("number").astype(float)

@@ -37,7 +37,7 @@ NIGHTS = datetime.date(2027, 1, 1), datetime.date(2027, 1, 2)
 CLERKS = 20
 
 
-def labelled_sets(folder: Path) -> list[tuple[str, pd.DataFrame, pd.Series, dict]]:
+def labeled_sets(folder: Path) -> list[tuple[str, pd.DataFrame, pd.Series, dict]]:
     """Each set's name, its rows with the `label` that was given, the true labels, and its config keys."""
     sets = []
     for name in QUEUES:
@@ -64,7 +64,7 @@ def cleanlab_flags(frame: pd.DataFrame, seed: int) -> np.ndarray:
 def flags(folder: Path, repeats: int) -> None:
     methods = {"label_noise": pu.LabelNoise(), "label_noise, surest: 0.7": pu.LabelNoise(surest=0.7)}
     rows = []
-    for name, frame, truth, keys in labelled_sets(folder):
+    for name, frame, truth, keys in labeled_sets(folder):
         wrong = (frame.label != truth).to_numpy()
         for seed in range(repeats):
             for title in [*methods, "cleanlab"]:
@@ -107,7 +107,7 @@ def errors_after_answers(frame: pd.DataFrame, truth: pd.Series, keys: dict) -> d
 
 def answers(folder: Path, repeats: int) -> None:
     rows = []
-    for name, frame, truth, keys in labelled_sets(folder):
+    for name, frame, truth, keys in labeled_sets(folder):
         cases = [("given", frame, queue) for queue in QUEUES[name]]
         cases.append(("true", frame.assign(label=truth), QUEUES[name][-1]))
         for labels, table, (top, audit) in cases:

@@ -10,7 +10,7 @@ from pu_spark.core.contracts import Task
 from pu_spark.core.journal import Journal
 from pu_spark.data.roles import TableSettings
 from pu_spark.engines.choice import engine_and_table
-from pu_spark.job.labelling import label_rows
+from pu_spark.job.labeling import label_rows
 from pu_spark.job.sampling import SampledTable, draw_sample
 
 

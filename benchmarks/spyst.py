@@ -1,4 +1,4 @@
-"""The SPYST paper's protocol: an 80/20 split, 20% of the training positives labelled, each class in turn.
+"""The SPYST paper's protocol: an 80/20 split, 20% of the training positives labeled, each class in turn.
 
 python -m benchmarks.spyst DATA/uci
 """
@@ -18,7 +18,7 @@ from benchmarks.datasets import hide, read
 from benchmarks.measure import show
 from benchmarks.sampled import batch_of, sampled
 from pu_spark.core.batch import Batch
-from pu_spark.job.labelling import MIN_POSITIVES
+from pu_spark.job.labeling import MIN_POSITIVES
 from pu_spark.learners.base import LearnerData, Preprocessor, log_odds
 
 SETS = [

@@ -23,7 +23,7 @@ from pu_spark.methods.pu.positive_features import FeatureCounts
 
 FILE_ROWS = 500_000
 SPACED = r"regexp_extract_all(lower(text), r'[\p{L}\p{N}\p{M}]+', 0)"
-# Chinese, Japanese, Thai and Tibetan (which these texts use in emoticons) give characters and pairs of neighbours.
+# Chinese, Japanese, Thai and Tibetan (which these texts use in emoticons) give characters and pairs of neighbors.
 UNSPACED = r"[\p{IsHan}\p{IsHiragana}\p{IsKatakana}\p{IsThai}\p{IsTibetan}&&[\p{L}\p{N}\p{M}]]"
 ANY_SCRIPT = rf"""concat(
     regexp_extract_all(lower(text), r'[\p{{L}}\p{{N}}\p{{M}}&&[^{UNSPACED}\ufe00-\ufe0f]]+', 0),

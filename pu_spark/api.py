@@ -67,7 +67,7 @@ class FittedModel:
             positives: The ids to mark as `is_labeled`. By default, those given to `fit`.
             negatives: The ids of cleared cases, which are never predicted positive. By default, those given to `fit`.
             context: For a model with entities or links, a frame of other rows, with their labels, to count as
-                neighbours of the rows of `frame`. It may hold those rows too.
+                neighbors of the rows of `frame`. It may hold those rows too.
             links: The links among the rows of `frame` and `context`. By default, those given to `fit`.
 
         Returns:

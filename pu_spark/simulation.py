@@ -20,7 +20,7 @@ from pu_spark.data.roles import TableSettings
 from pu_spark.engines.choice import engine_and_table, frame_like, is_spark_frame
 from pu_spark.engines.local import arrow_frames
 from pu_spark.estimates.ranking import share_below
-from pu_spark.job.labelling import check_classes, check_rows, label_rows
+from pu_spark.job.labeling import check_classes, check_rows, label_rows
 from pu_spark.job.sampling import SampledTable, draw_sample
 from pu_spark.methods.pu.one_step import Naive
 
@@ -49,13 +49,13 @@ def hide_positives(
     Args:
         frame, id, label: As for `fit`.
         labelled: The share of the positives that keep their label, on average.
-        mechanism: `scar` picks them at random, `sar` favours high values of `by`, and `gap` those easiest to recognise.
+        mechanism: `scar` picks them at random, `sar` favors high values of `by`, and `gap` those easiest to recognize.
         by: The numeric column that `sar` goes by.
         **keys: Any other parameter of `fit` that says how to read the frame, such as `seed`.
     """
     hiding = _Hiding(labelled=labelled, mechanism=mechanism)
     if (mechanism == "sar") != (by is not None):
-        raise InputError("`by` names the column that labelling depends on. `sar` needs it, and the others take none.")
+        raise InputError("`by` names the column that labeling depends on. `sar` needs it, and the others take none.")
     sampled = _sampled(frame, TableSettings(id=id, label=label, **keys), "pu")
     sample = sampled.sample()
     prominence = _prominence(sampled, mechanism, by)
@@ -66,7 +66,7 @@ def hide_positives(
         propensity = hiding.labelled + slope * (share_below(prominence(batch), of_positives) - 0.5)
         return (batch.labels == 1) & (uniform(batch.keys, "hide") < propensity)
 
-    return _relabelled(frame, sampled, hide, Output("__label", "int", "1 for a positive that keeps its label"))
+    return _relabeled(frame, sampled, hide, Output("__label", "int", "1 for a positive that keeps its label"))
 
 
 def _prominence(sampled: SampledTable, mechanism: str, by: str | None) -> Callable[[Batch], np.ndarray]:
@@ -77,7 +77,7 @@ def _prominence(sampled: SampledTable, mechanism: str, by: str | None) -> Callab
     if by is None:
         return lambda batch: np.zeros(len(batch))
     numbers = [column for column, _ in sampled.encoder.layout.numbers]
-    name = sampled.labelled.table.schema[by].name
+    name = sampled.labeled.table.schema[by].name
     if name not in numbers:
         raise InputError(f"`by` must be a numeric feature, and '{by}' is not. {did_you_mean(by, numbers)}")
     return lambda batch: np.nan_to_num(batch.features.numbers[numbers.index(name)], nan=-np.inf)
@@ -110,7 +110,7 @@ def flip_labels(
         other = (batch.labels + 1 + choice(batch.keys, classes - 1, "flip to")) % classes
         return np.where(is_flipped, other, batch.labels)
 
-    return _relabelled(frame, sampled, flip, Output("__label", "class", "The label, wrong in some rows"))
+    return _relabeled(frame, sampled, flip, Output("__label", "class", "The label, wrong in some rows"))
 
 
 def _class_number(value: Any, classes: list[str]) -> int:
@@ -124,15 +124,15 @@ def _class_number(value: Any, classes: list[str]) -> int:
 
 def _sampled(frame: Any, settings: TableSettings, task: Task) -> SampledTable:
     journal = Journal()
-    labelled = label_rows(engine_and_table(frame)[1], settings, task, journal.warn)
-    check_rows(labelled, journal.warn)
-    check_classes(labelled, settings)
-    return draw_sample(labelled, settings, journal)
+    labeled = label_rows(engine_and_table(frame)[1], settings, task, journal.warn)
+    check_rows(labeled, journal.warn)
+    check_classes(labeled, settings)
+    return draw_sample(labeled, settings, journal)
 
 
-def _relabelled(frame: Any, sampled: SampledTable, relabel: Callable[[Batch], np.ndarray], output: Output) -> Any:
-    encoder, roles = sampled.encoder, sampled.labelled.roles
-    results = sampled.labelled.table.score(
+def _relabeled(frame: Any, sampled: SampledTable, relabel: Callable[[Batch], np.ndarray], output: Output) -> Any:
+    encoder, roles = sampled.encoder, sampled.labeled.roles
+    results = sampled.labeled.table.score(
         sampled.selection,
         lambda rows: {output.name: relabel(rows.batch(encoder)).astype(np.int32)},
         [output],
@@ -146,9 +146,9 @@ def _relabelled(frame: Any, sampled: SampledTable, relabel: Callable[[Batch], np
         own_names = {str(name): name for name in frame.columns}
         if label not in own_names:
             raise InputError(f"The label '{label}' is in the index. Make it a column, with `reset_index`.")
-        relabelled = frame.copy()
-        relabelled[own_names[label]] = labels[output.name].array
-        return relabelled
+        relabeled = frame.copy()
+        relabeled[own_names[label]] = labels[output.name].array
+        return relabeled
     from pu_spark.engines.spark.columns import quoted
 
     joined = frame.drop(label).join(labels, roles.ids).withColumnRenamed(output.name, label)

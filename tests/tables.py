@@ -9,7 +9,7 @@ import pandas as pd
 from pu_spark.core.journal import Journal
 from pu_spark.data.roles import TableSettings
 from pu_spark.engines.choice import engine_and_table
-from pu_spark.job.labelling import label_rows
+from pu_spark.job.labeling import label_rows
 from pu_spark.job.sampling import draw_sample
 from pu_spark.methods import METHODS
 

@@ -165,7 +165,7 @@ def context_alone(table: str) -> dict[str, float]:
     from pu_spark.data.roles import TableSettings
     from pu_spark.engines.choice import engine_and_table
     from pu_spark.job.context import add_context
-    from pu_spark.job.labelling import label_rows
+    from pu_spark.job.labeling import label_rows
 
     settings = TableSettings(id="id", label="known", exclude=["kind", "time"], entities=ENTITIES)
     with _session() as spark:

@@ -130,10 +130,10 @@ def check(
 
     with terminal.progress():
         night, sampled = check_job(load_config(config, changes or []), parse_date(date), Options(model, replace, force))
-    labelled = sampled.labelled
-    classes = ", ".join(f"{rows:,} {name}" for name, rows in zip(labelled.classes, labelled.class_rows, strict=True))
+    labeled = sampled.labeled
+    classes = ", ".join(f"{rows:,} {name}" for name, rows in zip(labeled.classes, labeled.class_rows, strict=True))
     terminal.console().print(
-        f"{config} is ready to run {night.method_name} with the {night.engine.name} engine on {labelled.rows:,} rows: "
+        f"{config} is ready to run {night.method_name} with the {night.engine.name} engine on {labeled.rows:,} rows: "
         f"{classes}."
     )
     inputs = [(column.name, column.kind) for column in sampled.encoder.columns if not is_context(column.name)]

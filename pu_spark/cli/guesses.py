@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from pu_spark.core.errors import InputError
 from pu_spark.core.journal import SilentJournal
-from pu_spark.data.arrow_values import plain_values, standardised
+from pu_spark.data.arrow_values import plain_values, standardized
 from pu_spark.data.ids import id_text
 from pu_spark.data.labels import looks_like_pu_labels, pu_numbers
 from pu_spark.data.roles import MAX_ENTITIES, TableSettings
@@ -19,7 +19,7 @@ from pu_spark.data.schema import kind_of
 from pu_spark.engines.local.table import LocalTable
 from pu_spark.features.columns import Column, seconds
 from pu_spark.job.fitting import NewModel
-from pu_spark.job.labelling import check_classes, label_rows
+from pu_spark.job.labeling import check_classes, label_rows
 from pu_spark.job.sampling import draw_sample
 from pu_spark.job.timing import add_timeline
 from pu_spark.methods import DEFAULT_METHOD, method_from
@@ -40,7 +40,7 @@ _DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}")
 _FEWEST_NAMED_VALUES = 20  # of an entity that its name alone suggests
 _FEWEST_STRING_VALUES = 500  # of one that only its many strings suggest
 _FEWEST_SIBLINGS = 10
-_LABELLED_TOGETHER = 0.6  # the share of a known positive's siblings that are known too
+_LABELED_TOGETHER = 0.6  # the share of a known positive's siblings that are known too
 
 
 @dataclass(frozen=True)
@@ -144,7 +144,7 @@ def time_candidates(columns: list[ColumnFacts]) -> list[ColumnFacts]:
 
 def _median_time(column: ColumnFacts) -> float:
     dated = Column(column.name, "date" if kind_of(column.values.type) == "date" else "timestamp")
-    return float(np.nanmedian(seconds(plain_values(standardised(column.values), dated.kind), dated)))
+    return float(np.nanmedian(seconds(plain_values(standardized(column.values), dated.kind), dated)))
 
 
 def entity_candidates(columns: list[ColumnFacts]) -> list[ColumnFacts]:
@@ -167,7 +167,7 @@ def likeliest_group(entities: list[ColumnFacts], label: ColumnFacts, positive_la
         of_known = codes[is_known & (codes > 0)]
         siblings = (np.bincount(codes)[of_known] - 1).sum()
         known_siblings = (np.bincount(of_known)[of_known] - 1).sum()
-        if siblings >= _FEWEST_SIBLINGS and known_siblings >= max(_LABELLED_TOGETHER * siblings, most_tied):
+        if siblings >= _FEWEST_SIBLINGS and known_siblings >= max(_LABELED_TOGETHER * siblings, most_tied):
             best, most_tied = entity, known_siblings
     return best
 
@@ -181,10 +181,10 @@ def leaking_columns(rows: pa.Table, keys: dict[str, Any]) -> list[str]:
         try:
             settings = TableSettings(**{key: keys[key] for key in TableSettings.model_fields if key in keys})
             settings = settings.model_copy(update={"exclude": [*settings.exclude, *leaks]})
-            labelled = label_rows(table, settings, "pu", journal.warn)
-            check_classes(labelled, settings)
-            labelled = add_timeline(labelled, settings, datetime.date.today(), journal)
-            NewModel(method_from(DEFAULT_METHOD)).check_sample(draw_sample(labelled, settings, journal), settings)
+            labeled = label_rows(table, settings, "pu", journal.warn)
+            check_classes(labeled, settings)
+            labeled = add_timeline(labeled, settings, datetime.date.today(), journal)
+            NewModel(method_from(DEFAULT_METHOD)).check_sample(draw_sample(labeled, settings, journal), settings)
         except LeakError as error:
             leaks += error.columns
             continue

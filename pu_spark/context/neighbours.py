@@ -15,7 +15,7 @@ COUNTS_BUCKET = -1  # where each block leaves a Counter of what it saw
 
 @dataclass(frozen=True)
 class Nodes:
-    """Rows, with only what their neighbours need to know of them. Each array's last axis is the row."""
+    """Rows, with only what their neighbors need to know of them. Each array's last axis is the row."""
 
     keys: np.ndarray  # uint64, from the id
     folds: np.ndarray

@@ -1,7 +1,7 @@
 """Shortlists the comparisons with peers that may explain known positives, from all that a table allows.
 
 A table of 500 columns has 125,000 ratios for each category, so none is worked out here. The logarithm of a ratio is a
-difference of two logarithms, and a mean is linear. So each column is centred on its category's mean once, and the mean
+difference of two logarithms, and a mean is linear. So each column is centered on its category's mean once, and the mean
 and variance of every ratio follow from products of matrices. Arrays are [column, row], with NaN where missing.
 """
 
@@ -81,11 +81,11 @@ class Screen:
         return _best(merits, _SHORTLIST)
 
     def _centre(self, sample: Batch, rows: np.ndarray) -> None:
-        """Centre the columns on the whole table, and on the categories that explain most of some column."""
+        """Center the columns on the whole table, and on the categories that explain most of some column."""
         layout, codes = sample.features.layout, sample.features.categories
         needed = [max(len(rows), _ROWS_PER_LEVEL * levels.common) for levels in layout.categories]
         reference = np.flatnonzero(sample.labels == 0)[: max(needed, default=0)]
-        values = self._standardised(sample.features.numbers, np.concatenate([rows, reference]))
+        values = self._standardized(sample.features.numbers, np.concatenate([rows, reference]))
         self._centred[None] = values[:, : len(rows)]
         filled, present = (np.ascontiguousarray(each.T) for each in _filled(values[:, len(rows) :]))
 
@@ -102,7 +102,7 @@ class Screen:
             means = np.array([totals(category, reference_half[: needed[category]] != half).means() for half in (0, 1)])
             self._centred[category] = self._centred[None] - means[own_half, codes[category, rows]].T
 
-    def _standardised(self, numbers: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    def _standardized(self, numbers: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Each scale's values about their median. Logarithms keep their unit, so that their differences are ratios."""
         values = np.empty((len(self._scales), len(rows)), np.float32)
         for scaled, scale in zip(values, self._scales, strict=True):

@@ -55,7 +55,7 @@ class Recipe:
     entities: list[str]
     grouped_entity: str | None  # the one that is the `group`, whose rows all share a fold
     linked_id: str | None  # the id column, where there are links
-    scales: list[RankScale]  # of the numbers by which a row is compared with its neighbours
+    scales: list[RankScale]  # of the numbers by which a row is compared with its neighbors
     copy_columns: list[Column]  # rows that agree on these and on every entity are copies; numbers first
     folds: int  # 0 where no labels are counted
     kept_bits: int  # the binary digits that a count or share of known positives keeps

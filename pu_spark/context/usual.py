@@ -23,7 +23,7 @@ class Usual:
 
     centres: np.ndarray
     spreads: np.ndarray  # on the scale of a standard deviation
-    is_own: np.ndarray  # true where the centre rests more on the category's rows than on the whole table
+    is_own: np.ndarray  # true where the center rests more on the category's rows than on the whole table
 
     @classmethod
     def fit(cls, values: np.ndarray, codes: np.ndarray, levels: int, groups: np.ndarray, weights: np.ndarray) -> Self:
@@ -31,7 +31,7 @@ class Usual:
         weights = weights / weights.max()  # a class that is sampled whole must not make a category look better known
         rows = np.flatnonzero(np.isfinite(values))
         rows = rows[np.lexsort((weights[rows], values[rows]))]
-        whole = _summarise(values[rows], np.zeros(len(rows), np.intp), 1, weights[rows])
+        whole = _summarize(values[rows], np.zeros(len(rows), np.intp), 1, weights[rows])
         variance = whole.spreads[0] ** 2 or values[rows].var() or 1.0
 
         rows = rows[np.argsort(codes[rows], kind="stable")]
@@ -40,7 +40,7 @@ class Usual:
         tables = []
         for fold in range(_PEER_FOLDS):
             others = own_fold != fold
-            each = _summarise(values[others], codes[others], levels, weights[others])
+            each = _summarize(values[others], codes[others], levels, weights[others])
             tables.append(_shrink(each, whole.medians[0], variance))
         centres, spreads, is_own = map(np.array, zip(*tables, strict=True))
         return cls(centres, spreads, is_own)
@@ -58,7 +58,7 @@ class _Summary(NamedTuple):
     spreads: np.ndarray
 
 
-def _summarise(values: np.ndarray, codes: np.ndarray, levels: int, weights: np.ndarray) -> _Summary:
+def _summarize(values: np.ndarray, codes: np.ndarray, levels: int, weights: np.ndarray) -> _Summary:
     """Weighted quartiles of every category at once. The rows are sorted by code, and then by value."""
     totals = np.bincount(codes, weights, levels)
     quartiles = np.zeros((3, levels))

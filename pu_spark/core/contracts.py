@@ -115,7 +115,7 @@ class Model(ABC):
         """How well the model does on the table that this sample stands for."""
 
     @abstractmethod
-    def summarise(self, counts: Any) -> tuple[dict[str, int], list[Metric]]:
+    def summarize(self, counts: Any) -> tuple[dict[str, int], list[Metric]]:
         """Row counts and metrics, from a pandas table with a `count` for each mix of the `counted` outputs.
 
         A class arrives as its name.

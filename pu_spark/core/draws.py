@@ -15,7 +15,7 @@ def stream(*purpose: object) -> int:
 
 
 def scramble(keys: np.ndarray, *purpose: object) -> np.ndarray:
-    """Fresh uniform 64 bits for each key, by the SplitMix64 finaliser."""
+    """Fresh uniform 64 bits for each key, by the SplitMix64 finalizer."""
     bits = keys + np.uint64(stream(*purpose))
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)

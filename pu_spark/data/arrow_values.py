@@ -15,7 +15,7 @@ from pu_spark.features.columns import TAG_SEPARATOR, Kind
 _SHOWN_CHARACTERS = 200
 
 
-def standardised(values: pa.Array | pa.ChunkedArray) -> pa.Array:
+def standardized(values: pa.Array | pa.ChunkedArray) -> pa.Array:
     """The values as one array of their standard type. Strings are large, so that a column may pass 2 GB."""
     type_ = _roomy(standard_type(values.type))
     if pa.types.is_dictionary(values.type):
@@ -34,7 +34,7 @@ def _roomy(type_: pa.DataType) -> pa.DataType:
 
 
 def plain_values(array: pa.Array, kind: Kind) -> pd.Series:
-    """A standardised column in the form that `features.columns` gives for its kind."""
+    """A standardized column in the form that `features.columns` gives for its kind."""
     if array.null_count == len(array):
         return pd.Series(np.full(len(array), None, object))
     if kind in ("vector", "tags"):
@@ -76,7 +76,7 @@ def value_sizes(array: pa.Array, kind: Kind) -> np.ndarray:
 
 def shown_values(values: pa.Array | pa.ChunkedArray, most: int = _SHOWN_CHARACTERS) -> list[str | None]:
     """Each value as short text, the same on every engine. Times with a zone are in UTC."""
-    array = standardised(values)
+    array = standardized(values)
     if array.type == pa.float32():
         array = array.cast(pa.string()).cast(pa.float64())  # the digits that were meant, not their binary tail
     texts = [_shown(value) for value in array.to_pylist()]

@@ -65,7 +65,7 @@ class AuditedRows:
 
         is_answered = ~np.isnan(self.outcomes)
         shares_above = 1 - self._shares_below[is_answered]
-        weights = _stabilised(self.weights[is_answered], shares_above)
+        weights = _stabilized(self.weights[is_answered], shares_above)
         regression = LogisticRegression(C=1 / _PENALTY, solver="newton-cholesky", tol=1e-10)
         slopes = regression.fit(self._predictors(shares_above), self.outcomes[is_answered], weights).coef_[0]
         fitted = self._predictors(_KNOTS) @ slopes
@@ -83,7 +83,7 @@ class AuditedRows:
         return np.column_stack([np.log(ratio + _RATIO_FLOOR), -ndtri(np.clip(shares_above, _TAIL, 1 - _TAIL))])
 
 
-def _stabilised(weights: np.ndarray, shares_above: np.ndarray) -> np.ndarray:
+def _stabilized(weights: np.ndarray, shares_above: np.ndarray) -> np.ndarray:
     """Each weight over the mean of those at a similar rank.
 
     Drawing by rank cannot bias a regression on rank, and raw weights would drown out the well-covered top.

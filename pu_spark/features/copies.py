@@ -64,7 +64,7 @@ class Copies:
             fingerprints(sample.features), return_index=True, return_inverse=True
         )
         is_common = _common_patterns(sample, first_row, pattern_of)
-        if task == "noise" and _are_labelled_apart(sample, first_row, pattern_of, is_common):
+        if task == "noise" and _are_labeled_apart(sample, first_row, pattern_of, is_common):
             is_common |= np.bincount(pattern_of) > 1
         leader = np.where(is_common[pattern_of], np.arange(len(sample)), first_row[pattern_of])
         merged = _merged_groups(sample.groups, leader)
@@ -147,8 +147,8 @@ def _common_patterns(sample: Batch, first_row: np.ndarray, pattern_of: np.ndarra
     return is_common
 
 
-def _are_labelled_apart(sample: Batch, first_row: np.ndarray, pattern_of: np.ndarray, is_common: np.ndarray) -> bool:
-    """Whether copies so often differ in class that each was labelled on its own, and is a fair second opinion."""
+def _are_labeled_apart(sample: Batch, first_row: np.ndarray, pattern_of: np.ndarray, is_common: np.ndarray) -> bool:
+    """Whether copies so often differ in class that each was labeled on its own, and is a fair second opinion."""
     is_repeated = (np.bincount(pattern_of) > 1) & ~is_common
     disagrees = np.bincount(pattern_of, sample.labels != sample.labels[first_row][pattern_of]) > 0
     return bool(is_repeated.any() and disagrees[is_repeated].mean() >= _DISAGREEING_SHARE)

@@ -1,7 +1,7 @@
 """Text to words, in any script.
 
 A word is a run of letters, digits and marks, case-folded. Scripts that use no spaces give each character
-and each pair of neighbours instead. Words are matched by a 64-bit hash of their UTF-8 bytes.
+and each pair of neighbors instead. Words are matched by a 64-bit hash of their UTF-8 bytes.
 """
 
 import unicodedata

@@ -108,7 +108,7 @@ class Binning:
             for column, levels in zip(features.words, layout.words, strict=True)
         ]
         no_words = csr_array((len(features), 0), dtype=np.uint8)
-        # Within one entity, a positive has fewer positives nearby than its neighbours have. Trees that learned
+        # Within one entity, a positive has fewer positives nearby than its neighbors have. Trees that learned
         # from that would recover held-out labels, so more positives nearby may never lower a score.
         rising = tuple(at for at, (name, _) in enumerate(layout.numbers) if name.startswith(KNOWN_NEARBY_PREFIX))
         return Binned(np.vstack(parts), hstack(words, format="csr") if words else no_words, rising)
@@ -140,7 +140,7 @@ def cuts_after(ordered: np.ndarray, positions: np.ndarray) -> np.ndarray:
 
 @kernel
 def _search(numbers: np.ndarray, edges: np.ndarray, missing_bin: np.ndarray, bins: np.ndarray) -> None:
-    """A binary search with no branch, one halving at a time for a run of rows, so that it vectorises."""
+    """A binary search with no branch, one halving at a time for a run of rows, so that it vectorizes."""
     below = np.empty(_SEARCH_ROWS, np.uint64)
     halvings = int(np.log2(edges.shape[1]) + 0.5)
     for feature in range(len(numbers)):

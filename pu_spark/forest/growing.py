@@ -35,7 +35,7 @@ def random(state: np.ndarray) -> float:
 
 @inlined
 def _keyed(key: np.uint64, number: int) -> np.uint64:
-    """Fresh bits for each number, by the SplitMix64 finaliser."""
+    """Fresh bits for each number, by the SplitMix64 finalizer."""
     bits = key + np.uint64(number) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)

@@ -12,10 +12,10 @@ from pu_spark.job.sampling import SampledTable
 
 def with_answers(sampled: SampledTable, right_labels: RightLabels | None) -> SampledTable:
     """The table with the rows whose right class a verdict gives."""
-    if right_labels is None or sampled.labelled.task == "pu":
+    if right_labels is None or sampled.labeled.task == "pu":
         return sampled
     ids, names, listed_names = right_labels
-    found = sampled.labelled.table.look_up(sampled.selection, ids)
+    found = sampled.labeled.table.look_up(sampled.selection, ids)
     right = pd.Index(sampled.classes).get_indexer(names)[found.positions].astype(np.int32)
     if unknown := int((right < 0).sum()):
         sampled.warn(f"{unknown:,} verdicts give a class that no row has tonight, so they are not used.")

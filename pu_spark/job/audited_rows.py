@@ -31,13 +31,13 @@ def reviewed_rows(history: History, run: PastRun, sampled: SampledTable) -> Revi
     Rows that were too young to have their labels are left out, as the sample leaves out tonight's.
     """
     ids, weights, strata = _listed_and_earlier(history, run)
-    found = sampled.labelled.table.look_up(sampled.selection, id_texts(ids))
+    found = sampled.labeled.table.look_up(sampled.selection, id_texts(ids))
     rows = found.rows
     # A row that the held-out figures now count as known no longer stands for itself, only for others like it.
     is_known = rows.labels == 1 if sampled.fair_sample() is sampled.sample() else rows.is_input_positive
     weights = weights[found.positions] - is_known
     is_kept = weights > 0
-    if (timeline := sampled.labelled.timeline) and rows.times is not None:
+    if (timeline := sampled.labeled.timeline) and rows.times is not None:
         newest_then = min(timeline.newest, np.nanmax(rows.times, initial=-np.inf))
         is_kept &= ~replace(timeline, newest=newest_then).is_young(rows.times)
     kept = np.flatnonzero(is_kept)
@@ -50,7 +50,7 @@ def reviewed_rows(history: History, run: PastRun, sampled: SampledTable) -> Revi
 def _listed_and_earlier(history: History, run: PastRun) -> tuple[pa.Table, np.ndarray, np.ndarray]:
     """The ids, with how many rows each stands for, and its stratum.
 
-    Earlier reviews took the highest scores. Without them, what is left would score low under any labelling.
+    Earlier reviews took the highest scores. Without them, what is left would score low under any labeling.
     """
     queue = history.outputs.store.read(View("audits", of_run(*run.key)))
     assert queue is not None

@@ -15,7 +15,7 @@ from pu_spark.review.forward import forward_cut, forward_metrics, odds_to_match
 
 def backtest(method: Method, sampled: SampledTable) -> tuple[Timeline | None, list[Metric]]:
     """The timeline with its `new_odds`, and the `forward_` metrics. Only a PU table with `time` has any."""
-    timeline, fair = sampled.labelled.timeline, sampled.fair_sample()
+    timeline, fair = sampled.labeled.timeline, sampled.fair_sample()
     if timeline is None or method.task != "pu":
         return timeline, []
     with sampled.journal.stage("forward", "Fitting on the past, to judge the newest period"):
@@ -52,7 +52,7 @@ def _fitted_until(method: Method, sampled: SampledTable, cut: float) -> PUModel 
     unlabeled_prior = stated_unlabeled_prior(sampled.prior, sampled.fair_sample())
     prior = sampled.prior if unlabeled_prior is None else Prior(None, unlabeled_prior)
     past = sampled.changed(lambda batch: batch.take(~then.is_young(batch.times)))
-    past = replace(past, labelled=replace(sampled.labelled, timeline=then), journal=SilentJournal(), prior=prior)
+    past = replace(past, labeled=replace(sampled.labeled, timeline=then), journal=SilentJournal(), prior=prior)
     try:
         model, _ = method.model_copy(update={"threshold": "lee_liu"}).fit(past)  # a budget would cost another pass
     except InputError:

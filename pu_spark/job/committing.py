@@ -9,7 +9,7 @@ from pu_spark.core.contracts import Metric
 from pu_spark.core.journal import log
 from pu_spark.core.secrets import first_line
 from pu_spark.engines.interface import Input
-from pu_spark.job.labelling import LabelledTable
+from pu_spark.job.labeling import LabeledTable
 from pu_spark.job.night import Night
 from pu_spark.job.preparing import check_destination
 from pu_spark.job.queue import Queue
@@ -26,7 +26,7 @@ from pu_spark.store.schemas import results_schema
 def commit(
     night: Night,
     source: Input,
-    labelled: LabelledTable,
+    labeled: LabeledTable,
     trained: TrainedModel,
     results: Results,
     queue: Queue,
@@ -38,7 +38,7 @@ def commit(
     with outputs.locked():
         if outputs.folder:  # another run may have published since this one began
             check_destination(replace(night, history=night.history.refreshed()), source)
-        ids = stored_id_fields(outputs, labelled)
+        ids = stored_id_fields(outputs, labeled)
         source.check_unchanged()
         with night.journal.stage("publish", "Publishing"):
             if record.model_run_id == night.run_id:

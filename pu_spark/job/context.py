@@ -1,4 +1,4 @@
-"""The step that adds entity and link context to a labelled table, as columns of numbers."""
+"""The step that adds entity and link context to a labeled table, as columns of numbers."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -23,7 +23,7 @@ from pu_spark.data.ids import id_text
 from pu_spark.data.rows import Rows
 from pu_spark.engines.interface import Selection, Warn
 from pu_spark.features.columns import DAY, Column
-from pu_spark.job.labelling import LabelledTable
+from pu_spark.job.labeling import LabeledTable
 from pu_spark.job.linking import LinkTable, link_counts, pack_links
 from pu_spark.job.trained import TrainedModel
 
@@ -40,37 +40,37 @@ _TOO_LITTLE = 0.5  # of what the model was fitted on
 
 @contextmanager
 def add_context(
-    labelled: LabelledTable,
+    labeled: LabeledTable,
     links: Sequence[LinkTable],
     journal: Journal,
     trained: TrainedModel | None = None,
-    lender: LabelledTable | None = None,
+    lender: LabeledTable | None = None,
     is_lazy: bool = False,
-) -> Iterator[LabelledTable]:
+) -> Iterator[LabeledTable]:
     """The table with its context, which is worked out once and kept until the block ends.
 
     Args:
-        labelled: Without entities or links, it is handed back as it is.
+        labeled: Without entities or links, it is handed back as it is.
         trained: A stored model, whose context is to be built. By default a new recipe is drawn up.
-        lender: Other rows that count as neighbours, and get no context themselves.
+        lender: Other rows that count as neighbors, and get no context themselves.
         is_lazy: Keep nothing, so that the table can be used after the block. Each use then builds the context anew.
     """
     stored = trained.context if trained else None
     if trained and links and not (stored and stored.linked_id):
         journal.warn("The stored model was fitted without `links`, so it does not use them.")
         links = []
-    if not (stored or links or labelled.roles.entities):
-        yield labelled
+    if not (stored or links or labeled.roles.entities):
+        yield labeled
         return
     with ExitStack() as stack:
         with journal.stage("context", "Adding context from entities and links"):
-            recipe = stored or _new_recipe(labelled, bool(links), journal.warn)
-            tables = [labelled, *([lender] if lender else [])]
+            recipe = stored or _new_recipe(labeled, bool(links), journal.warn)
+            tables = [labeled, *([lender] if lender else [])]
             if stored:
                 _check_can_build(stored, tables, links)
             buckets = _buckets(recipe, tables, links)
-            parcels = [_pack_rows(each, recipe, buckets, is_scored=each is labelled) for each in tables]
-            parcels += [pack_links(each, labelled, buckets) for each in links]
+            parcels = [_pack_rows(each, recipe, buckets, is_scored=each is labeled) for each in tables]
+            parcels += [pack_links(each, labeled, buckets) for each in links]
             built = build_context(reduce(lambda some, more: some.union(more), parcels), recipe, buckets)
             if not is_lazy:
                 built = stack.enter_context(built.cached())
@@ -78,7 +78,7 @@ def add_context(
             counts = Counter(rows=sum(each.rows for each in tables), positives=_known_positives(tables))
             if links or not is_lazy:
                 counts = sum(built.gather(COUNTS_BUCKET), Counter())
-            of_links = link_counts(links, counts, labelled.table.schema.table, journal.warn)
+            of_links = link_counts(links, counts, labeled.table.schema.table, journal.warn)
             if stored:
                 _warn_of_too_little(stored, counts, journal.warn)
             else:
@@ -86,29 +86,29 @@ def add_context(
                 recipe = replace(recipe, fitted_on={name: counts[name] for name in ("rows", "positives", "links")})
 
             names = column_names(recipe)
-            table = labelled.table.with_numbers(labelled.roles, names, built, buckets.rows)
-            columns = [*labelled.selection.columns, *(Column(name, "number") for name in names)]
-        selection = replace(labelled.selection, columns=columns)
-        yield replace(labelled, table=table, selection=selection, context=recipe, link_counts=of_links)
+            table = labeled.table.with_numbers(labeled.roles, names, built, buckets.rows)
+            columns = [*labeled.selection.columns, *(Column(name, "number") for name in names)]
+        selection = replace(labeled.selection, columns=columns)
+        yield replace(labeled, table=table, selection=selection, context=recipe, link_counts=of_links)
 
 
-def _new_recipe(labelled: LabelledTable, has_links: bool, warn: Warn) -> Recipe:
+def _new_recipe(labeled: LabeledTable, has_links: bool, warn: Warn) -> Recipe:
     """The recipe reads no labels: its sample is drawn at one rate from all rows."""
-    roles = labelled.roles
+    roles = labeled.roles
     if has_links and len(roles.ids) > 1:
         raise InputError("`links` pairs rows by one id column, and `id` has several. Join them into one first.")
-    columns = [each for each in labelled.selection.columns if each.name not in roles.entities and each.kind != "vector"]
+    columns = [each for each in labeled.selection.columns if each.name not in roles.entities and each.kind != "vector"]
     if roles.time:  # the mean of earlier rows' dates would tell the instant
         columns = [each for each in columns if each.kind not in ("date", "timestamp")]
-    entities = _entity_columns(labelled, roles.entities if roles.time else [])
-    rate = min(1.0, min(_SAMPLE_ROWS, _SAMPLE_CELLS / (1 + len(columns))) / labelled.rows)
-    sample = labelled.table.collect(Selection(roles, [*entities, *columns]), np.array([[sampling_bound(rate)]]))
+    entities = _entity_columns(labeled, roles.entities if roles.time else [])
+    rate = min(1.0, min(_SAMPLE_ROWS, _SAMPLE_CELLS / (1 + len(columns))) / labeled.rows)
+    sample = labeled.table.collect(Selection(roles, [*entities, *columns]), np.array([[sampling_bound(rate)]]))
     values = sample.values[len(entities) :]
     scales, copy_columns = telling_columns(columns, values, roles.value if roles.time else None)
     if roles.time or not roles.entities:  # then no row is told from its copies
         copy_columns = [scale.column for scale in scales]
     # In a table whose labels are all in, nothing shows when each became known.
-    counts_labels = labelled.task == "pu" and (labelled.timeline is None or labelled.timeline.is_delay_known)
+    counts_labels = labeled.task == "pu" and (labeled.timeline is None or labeled.timeline.is_delay_known)
     return Recipe(
         entities=roles.entities,
         grouped_entity=roles.groups[0] if len(roles.groups) == 1 else None,
@@ -118,24 +118,24 @@ def _new_recipe(labelled: LabelledTable, has_links: bool, warn: Warn) -> Recipe:
         folds=FOLDS if counts_labels else 0,
         kept_bits=KEPT_BITS,
         fitted_on={},
-        past=_new_past(labelled, scales, sample.values[: len(entities)], warn) if labelled.timeline else None,
+        past=_new_past(labeled, scales, sample.values[: len(entities)], warn) if labeled.timeline else None,
     )
 
 
-def _new_past(labelled: LabelledTable, scales: list[RankScale], entities: Sequence[pd.Series], warn: Warn) -> Past:
+def _new_past(labeled: LabeledTable, scales: list[RankScale], entities: Sequence[pd.Series], warn: Warn) -> Past:
     """`entities` are a sample of each entity column."""
-    roles = labelled.roles
-    assert labelled.timeline is not None
+    roles = labeled.roles
+    assert labeled.timeline is not None
     assert roles.time is not None
     crowds = [np.empty(0, np.uint64)]
     for name, values in zip(roles.entities, entities, strict=True):
         hashes, rows = np.unique(text_hashes(_entity_texts(values)), return_counts=True)
-        crowds.append(hashes[(rows / len(values) * labelled.rows > CROWD_ROWS) & (hashes != NO_VALUE)])
+        crowds.append(hashes[(rows / len(values) * labeled.rows > CROWD_ROWS) & (hashes != NO_VALUE)])
         if len(crowds[-1]):
             warn(f"{len(crowds[-1])} values of '{name}' are each in over {CROWD_ROWS:,} rows, so they link nothing.")
     usual_size = np.median(np.abs(scales[0].values)) if scales else 1.0
     return Past(
-        known_after=max(labelled.timeline.delay, _LEAST_DELAY),
+        known_after=max(labeled.timeline.delay, _LEAST_DELAY),
         windows=[window for window in _WINDOWS if window >= DAY or roles.time.kind == "timestamp"],
         summed=scales[0].column.name if scales else None,
         summed_unit=float(10 ** (np.floor(np.log10(usual_size)) - 4)),
@@ -144,27 +144,27 @@ def _new_past(labelled: LabelledTable, scales: list[RankScale], entities: Sequen
     )
 
 
-def _buckets(recipe: Recipe, tables: Sequence[LabelledTable], links: Sequence[LinkTable]) -> Buckets:
+def _buckets(recipe: Recipe, tables: Sequence[LabeledTable], links: Sequence[LinkTable]) -> Buckets:
     size = 0
-    for labelled in tables:
-        size += labelled.rows * (8 * len(labelled.selection.columns) + 6 * len(column_names(recipe)) + 100)
-        size += sum(each.total * (8 if column.kind == "vector" else 1) for column, each in labelled.sizes.items())
+    for labeled in tables:
+        size += labeled.rows * (8 * len(labeled.selection.columns) + 6 * len(column_names(recipe)) + 100)
+        size += sum(each.total * (8 if column.kind == "vector" else 1) for column, each in labeled.sizes.items())
     link_rows = sum(each.rows for each in links)
     return Buckets(int(size) // BLOCK_BYTES + 1, link_rows // BLOCK_LINKS + 1 if links else 0)
 
 
-def _entity_columns(labelled: LabelledTable, names: Sequence[str]) -> list[Column]:
+def _entity_columns(labeled: LabeledTable, names: Sequence[str]) -> list[Column]:
     """As a category, a float with a fraction would be null."""
-    fields = [labelled.table.schema[name] for name in names]
+    fields = [labeled.table.schema[name] for name in names]
     return [Column(each.name, "number" if pa.types.is_floating(each.type) else "category") for each in fields]
 
 
-def _pack_rows(labelled: LabelledTable, recipe: Recipe, buckets: Buckets, is_scored: bool) -> Parcels:
-    schema = labelled.table.schema
-    columns = _entity_columns(labelled, recipe.entities)
+def _pack_rows(labeled: LabeledTable, recipe: Recipe, buckets: Buckets, is_scored: bool) -> Parcels:
+    schema = labeled.table.schema
+    columns = _entity_columns(labeled, recipe.entities)
     columns += [Column(schema[column.name].name, column.kind) for column in recipe.copy_columns]
     pack = partial(_node_parcels, recipe=recipe, buckets=buckets, is_scored=is_scored)
-    return labelled.table.parcels(replace(labelled.selection, columns=columns), pack, sum(buckets))
+    return labeled.table.parcels(replace(labeled.selection, columns=columns), pack, sum(buckets))
 
 
 def _node_parcels(rows: Rows, recipe: Recipe, buckets: Buckets, is_scored: bool) -> Iterator[Parcel]:
@@ -182,7 +182,7 @@ def _node_parcels(rows: Rows, recipe: Recipe, buckets: Buckets, is_scored: bool)
     nodes = Nodes(
         keys=rows.keys,
         folds=folds(rows.groups, max(recipe.folds, 1)).astype(np.int8),
-        # Verdicts do not count. A case that was found through its neighbour would hand that neighbour its own label.
+        # Verdicts do not count. A case that was found through its neighbor would hand that neighbor its own label.
         is_known=rows.is_input_positive & bool(recipe.folds),
         is_scored=np.full(len(rows), is_scored),
         entities=np.array(entities, np.uint64).reshape(len(entities), len(rows)),
@@ -202,11 +202,11 @@ def _entity_texts(values: pd.Series) -> pa.Array:
     return pc.coalesce(id_text(numbers), numbers.cast(pa.large_string()).cast(pa.large_binary()))
 
 
-def _known_positives(tables: Sequence[LabelledTable]) -> int:
+def _known_positives(tables: Sequence[LabeledTable]) -> int:
     return sum(int(each.class_rows[1]) for each in tables if each.task == "pu")
 
 
-def _check_can_build(stored: Recipe, tables: Sequence[LabelledTable], links: Sequence[LinkTable]) -> None:
+def _check_can_build(stored: Recipe, tables: Sequence[LabeledTable], links: Sequence[LinkTable]) -> None:
     if stored.linked_id and not links:
         raise InputError("The model was fitted with `links`, and needs them to score. Give `links` again.")
     if stored.folds and not _known_positives(tables):

@@ -13,7 +13,7 @@ from pu_spark.job.sampling import SampledTable
 def with_peers(sampled: SampledTable) -> SampledTable:
     """The table with the comparisons that earn their place, in its samples and in the encoder that reads every row."""
     with sampled.journal.stage("peers", "Comparing rows with their peers"):
-        searched = sampled.sample() if sampled.labelled.task == "pu" else _commonest_against_the_rest(sampled.sample())
+        searched = sampled.sample() if sampled.labeled.task == "pu" else _commonest_against_the_rest(sampled.sample())
         peers = find_peers(searched, sampled.seed)
         if not peers:
             return sampled

@@ -9,7 +9,7 @@ import pyarrow as pa
 from pu_spark.data.arrow_values import shown_values
 from pu_spark.data.ids import id_texts
 from pu_spark.engines.local.threads import in_threads
-from pu_spark.job.labelling import LabelledTable
+from pu_spark.job.labeling import LabeledTable
 from pu_spark.job.sampling import encoded_selection
 from pu_spark.job.trained import TrainedModel
 from pu_spark.review.explainer import Explainer
@@ -20,13 +20,13 @@ _BATCH_ROWS = 2000
 
 
 def explain_rows(
-    labelled: LabelledTable, trained: TrainedModel, explainer: Explainer, kept: Sequence[str]
+    labeled: LabeledTable, trained: TrainedModel, explainer: Explainer, kept: Sequence[str]
 ) -> tuple[pa.Table, pa.Table]:
     """The `kept` columns and the `reasons` of each row. A table in memory keeps its order."""
-    table, encoder = labelled.table, trained.encoder
+    table, encoder = labeled.table, trained.encoder
     names = {column: table.schema[column].name for column in Wording(encoder).input_columns(explainer.columns)}
-    ids, positions = _distinct_ids(labelled)
-    found = table.look_up(encoded_selection(labelled, encoder), ids, list(dict.fromkeys([*names.values(), *kept])))
+    ids, positions = _distinct_ids(labeled)
+    found = table.look_up(encoded_selection(labeled, encoder), ids, list(dict.fromkeys([*names.values(), *kept])))
 
     def explain(start: int) -> list[list[dict]]:
         chosen = positions[start : start + _BATCH_ROWS]
@@ -37,10 +37,10 @@ def explain_rows(
     return found.shown.take(positions).select(kept), pa.table({"reasons": pa.array(reasons, REASONS_TYPE)})
 
 
-def _distinct_ids(labelled: LabelledTable) -> tuple[pa.Table, np.ndarray]:
+def _distinct_ids(labeled: LabeledTable) -> tuple[pa.Table, np.ndarray]:
     """A table's distinct `id_texts`, and where each of its rows stands among those that looking them up gives."""
-    columns = {f"id{position}": name for position, name in enumerate(labelled.roles.ids)}
-    texts = id_texts(labelled.table.query("SELECT * FROM {rows}", columns))
+    columns = {f"id{position}": name for position, name in enumerate(labeled.roles.ids)}
+    texts = id_texts(labeled.table.query("SELECT * FROM {rows}", columns))
     numbers = pd.DataFrame(texts.to_pydict()).groupby(texts.column_names, sort=False).ngroup().to_numpy()
     _, first_rows = np.unique(numbers, return_index=True)
     return texts.take(first_rows), np.argsort(np.argsort(numbers, kind="stable"))

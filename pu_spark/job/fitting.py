@@ -14,7 +14,7 @@ from pu_spark.features.columns import DAY
 from pu_spark.job.backtest import backtest
 from pu_spark.job.baseline import baseline_metrics
 from pu_spark.job.deriving import with_peers
-from pu_spark.job.labelling import LabelledTable, check_classes, check_rows
+from pu_spark.job.labeling import LabeledTable, check_classes, check_rows
 from pu_spark.job.leak_view import without_context
 from pu_spark.job.sampling import SampledTable
 from pu_spark.job.trained import TrainedModel
@@ -45,15 +45,15 @@ class NewModel:
     def settle(self, settings: AnySettings, warn: Warn) -> AnySettings:
         return settings
 
-    def check_table(self, labelled: LabelledTable, settings: TableSettings, warn: Warn) -> None:
-        if labelled.rows:
-            check_classes(labelled, settings)
-        check_rows(labelled, warn)
+    def check_table(self, labeled: LabeledTable, settings: TableSettings, warn: Warn) -> None:
+        if labeled.rows:
+            check_classes(labeled, settings)
+        check_rows(labeled, warn)
 
     def check_sample(self, sampled: SampledTable, settings: TableSettings) -> None:
         """Refuse a sample that the method does not suit, or that has columns which leak."""
         self.method.check(sampled)
-        trusted = {sampled.labelled.table.schema[name].name for name in settings.trusted_columns}
+        trusted = {sampled.labeled.table.schema[name].name for name in settings.trusted_columns}
         if self.task == "pu":
             check_leaks(without_context(sampled), trusted)
         else:
@@ -76,17 +76,17 @@ class NewModel:
         trained = TrainedModel(
             method=self.describe(),
             task=self.task,
-            roles=sampled.labelled.roles,
+            roles=sampled.labeled.roles,
             encoder=sampled.encoder,
             classes=sampled.classes,
             model=model,
             metrics=[*metrics],
             warnings=list(sampled.journal.warnings),
             prior=sampled.prior,
-            context=sampled.labelled.context,
+            context=sampled.labeled.context,
             timeline=timeline,
             explainer=appraisal.explainer,
-            recall_curve=(curve[0], curve[1], int(sampled.labelled.class_rows[0])) if curve else None,
+            recall_curve=(curve[0], curve[1], int(sampled.labeled.class_rows[0])) if curve else None,
         )
         return trained, metrics
 
@@ -123,8 +123,8 @@ class StoredModel:
             warn(f"The stored model keeps its own {listing(keys)}. To change that, run without --model.")
         return settings.model_copy(update=own | self.trained.column_keys())
 
-    def check_table(self, labelled: LabelledTable, settings: TableSettings, warn: Warn) -> None:
-        check_rows(labelled, warn)
+    def check_table(self, labeled: LabeledTable, settings: TableSettings, warn: Warn) -> None:
+        check_rows(labeled, warn)
 
     def check_sample(self, sampled: SampledTable, settings: TableSettings) -> None:
         """Nothing is learned from the sample, so nothing in it can do harm."""
@@ -146,7 +146,7 @@ def _appraised(appraisal: Appraisal, metrics: list[Metric], sampled: SampledTabl
     """The metrics with each column's importance. A useless model is warned of."""
     if finding := chance_finding(metrics):
         sampled.warn(finding)
-    if timeline := sampled.labelled.timeline:
+    if timeline := sampled.labeled.timeline:
         metrics = [*metrics, Metric("label_delay_days", timeline.delay / DAY)]
     return metrics + value_metrics(appraisal.model, sampled.fair_sample()) + appraisal.importance()
 

@@ -12,7 +12,7 @@ from pu_spark.engines.choice import engine_and_table
 from pu_spark.job.context import add_context
 from pu_spark.job.fitting import NewModel
 from pu_spark.job.id_lists import read_id_list
-from pu_spark.job.labelling import label_rows
+from pu_spark.job.labeling import label_rows
 from pu_spark.job.linking import open_links
 from pu_spark.job.sampling import SampledTable, draw_sample
 from pu_spark.job.scoring import check_id_names
@@ -35,11 +35,11 @@ def checked_sample(
     table = table if where is None else engine.filtered(table, where, None)
     listed = read_id_list(engine, "positives", positives, settings.id, TextOptions(), journal.warn, where is None)
     cleared = read_id_list(engine, "negatives", negatives, settings.id, TextOptions(), journal.warn)
-    labelled = label_rows(table, settings, model.task, journal.warn, listed, cleared)
-    check_id_names(labelled.roles.ids, model.model_type.outputs)
-    model.check_table(labelled, settings, journal.warn)
-    labelled = add_timeline(labelled, settings, datetime.date.today(), journal)
-    with add_context(labelled, open_links(engine, links, TextOptions(), journal.warn), journal) as labelled:
-        sampled = draw_sample(labelled, settings, journal)
+    labeled = label_rows(table, settings, model.task, journal.warn, listed, cleared)
+    check_id_names(labeled.roles.ids, model.model_type.outputs)
+    model.check_table(labeled, settings, journal.warn)
+    labeled = add_timeline(labeled, settings, datetime.date.today(), journal)
+    with add_context(labeled, open_links(engine, links, TextOptions(), journal.warn), journal) as labeled:
+        sampled = draw_sample(labeled, settings, journal)
         model.check_sample(sampled, settings)
         yield model.derive(sampled)

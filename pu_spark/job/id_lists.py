@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from pu_spark.core.errors import InputError, listing
 from pu_spark.data import id_lists
-from pu_spark.data.arrow_values import shown_values, standardised
+from pu_spark.data.arrow_values import shown_values, standardized
 from pu_spark.data.roles import Roles, check_kind
 from pu_spark.data.schema import Schema
 from pu_spark.data.text import TextColumns, TextOptions
@@ -98,7 +98,7 @@ def join_positives(table: Table, selection: Selection, positives: IdList, warn: 
 
 def _cast(values: pa.ChunkedArray, schema: Schema, name: str) -> pa.Array:
     try:
-        return standardised(values).cast(schema[name].type, safe=not pa.types.is_floating(schema[name].type))
+        return standardized(values).cast(schema[name].type, safe=not pa.types.is_floating(schema[name].type))
     except pa.ArrowException as error:
         raise InputError(f"Column '{name}' of `positives` does not match that of {schema.table}: {error}") from None
 

@@ -16,9 +16,9 @@ def without_context(sampled: SampledTable) -> SampledTable:
     Context is as honest as the columns that it is made from, and must not vouch for a leak among them. Positives that
     gather on a few devices are a ring and no leak, but a case number that only confirmed rows have is one.
     """
-    if sampled.labelled.context is None:
+    if sampled.labeled.context is None:
         return sampled
-    entities = sampled.labelled.roles.entities
+    entities = sampled.labeled.roles.entities
     return sampled.changed(lambda batch: _narrowed(batch, entities))
 
 

@@ -21,7 +21,7 @@ from pu_spark.data.text import TextColumns, TextOptions
 from pu_spark.engines.choice import engine_and_table
 from pu_spark.engines.interface import Engine, Input, Selection, Table, Warn
 from pu_spark.features.columns import Column
-from pu_spark.job.labelling import LabelledTable
+from pu_spark.job.labeling import LabeledTable
 
 
 @dataclass(frozen=True)
@@ -69,10 +69,10 @@ def _first_two(table: Table) -> list[str]:
     return names[:2]
 
 
-def pack_links(links: LinkTable, labelled: LabelledTable, buckets: Buckets) -> Parcels:
+def pack_links(links: LinkTable, labeled: LabeledTable, buckets: Buckets) -> Parcels:
     table = links.source.table
-    id_type = labelled.table.schema[labelled.roles.ids[0]].type
-    seed = labelled.roles.seed
+    id_type = labeled.table.schema[labeled.roles.ids[0]].type
+    seed = labeled.roles.seed
     # Text may spell an id otherwise than the input does. Any other type arrives spelled as an id.
     types = [id_type if is_string(table.schema[name].type) else pa.string() for name in links.ends]
     is_binary = [table.schema[name].type == pa.binary() for name in links.ends]

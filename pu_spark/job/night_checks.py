@@ -9,7 +9,7 @@ from pu_spark.core.errors import InputError
 from pu_spark.core.secrets import without_secrets
 from pu_spark.data.ids import as_tuples, id_texts
 from pu_spark.job.history import History
-from pu_spark.job.labelling import LabelledTable
+from pu_spark.job.labeling import LabeledTable
 from pu_spark.job.same_job import OtherJobError, identity_of
 from pu_spark.review.appraisal import chance_finding
 from pu_spark.store.outputs import PastRun, id_columns
@@ -31,23 +31,23 @@ def check_size(earlier: PastRun, row_counts: dict[str, int]) -> None:
             )
 
 
-def check_labels_kept(history: History, earlier: PastRun, labelled: LabelledTable) -> None:
+def check_labels_kept(history: History, earlier: PastRun, labeled: LabeledTable) -> None:
     """Refuse a table that still holds many of the earlier run's known positives, but no longer marks them."""
-    if finding := _lost_labels(history, earlier, labelled):
+    if finding := _lost_labels(history, earlier, labeled):
         raise InputError(f"{finding} Check that the labels are complete. {_KEPT}")
 
 
-def check_verdicts_apply(history: History, own: dict[str, str], positives: str | None, labelled: LabelledTable) -> None:
+def check_verdicts_apply(history: History, own: dict[str, str], positives: str | None, labeled: LabeledTable) -> None:
     """Refuse verdicts on one label to another, whatever the options. A label that is only renamed keeps them."""
     earlier = next((run for run in history.runs if run.is_pu), None)
     if earlier is None or not history.marks("pu"):
         return
-    is_relabelled = any(identity_of(earlier)[key] != own[key] for key in ("label", "positive_label"))
+    is_relabeled = any(identity_of(earlier)[key] != own[key] for key in ("label", "positive_label"))
     is_other_list = without_secrets(positives or "") != (json.loads(earlier.config).get("positives") or "")
-    finding = _lost_labels(history, earlier, labelled) if is_relabelled or is_other_list else ""
-    known, known_before = int(labelled.class_rows[1]), earlier.row_counts.get("labeled", 0)
+    finding = _lost_labels(history, earlier, labeled) if is_relabeled or is_other_list else ""
+    known, known_before = int(labeled.class_rows[1]), earlier.row_counts.get("labeled", 0)
     judged = len(history.judged("positive") or ())
-    if is_relabelled and known_before and known - judged > _MOST_GROWTH * known_before:
+    if is_relabeled and known_before and known - judged > _MOST_GROWTH * known_before:
         finding = f"This one marks {known:,} rows, and that of {earlier.run_date} marked {known_before:,}."
     if finding:
         raise OtherJobError(
@@ -55,7 +55,7 @@ def check_verdicts_apply(history: History, own: dict[str, str], positives: str |
         )
 
 
-def _lost_labels(history: History, earlier: PastRun, labelled: LabelledTable) -> str:
+def _lost_labels(history: History, earlier: PastRun, labeled: LabeledTable) -> str:
     """A sentence on the labels that were lost, or an empty one if they are few."""
     outputs = history.outputs
     scores = outputs.view("scores", earlier)
@@ -67,7 +67,7 @@ def _lost_labels(history: History, earlier: PastRun, labelled: LabelledTable) ->
     if history.verdicts is not None:  # a verdict may be all that made these positive
         judged = set(as_tuples(id_texts(id_columns(history.verdicts))))
         marked = marked.filter(np.array([ids not in judged for ids in as_tuples(marked)]))
-    lost = int((~labelled.look_up(marked)[1].is_input_positive).sum()) if len(marked) else 0
+    lost = int((~labeled.look_up(marked)[1].is_input_positive).sum()) if len(marked) else 0
     if lost <= _MOST_LOST * len(marked):
         return ""
     return f"{lost:,} of {len(marked):,} known positives of {earlier.run_date} are in the table, but no longer marked."

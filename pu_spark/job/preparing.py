@@ -18,7 +18,7 @@ from pu_spark.job.answered_rows import with_answers
 from pu_spark.job.audited_rows import mature_unlabeled_prior
 from pu_spark.job.audits import audited_prior, usable_audit
 from pu_spark.job.id_lists import read_id_list
-from pu_spark.job.labelling import LabelledTable, label_rows
+from pu_spark.job.labeling import LabeledTable, label_rows
 from pu_spark.job.linking import open_links
 from pu_spark.job.night import Night
 from pu_spark.job.same_job import check_same_job, stored_id_fields
@@ -49,7 +49,7 @@ def open_input(night: Night) -> Iterator[Input]:
         raise
 
 
-def label(night: Night, source: Input) -> LabelledTable:
+def label(night: Night, source: Input) -> LabeledTable:
     """The table with each row's class, from the label column, the list of positives and the verdicts, and its age."""
     config, model, warn = night.config, night.model, night.journal.warn
     with night.journal.stage("check", "Checking the input"):
@@ -60,9 +60,9 @@ def label(night: Night, source: Input) -> LabelledTable:
         )
         negatives = read_id_list(night.engine, "negatives", config.negatives, config.id, config.csv, warn)
         verdicts = night.history.marks(model.task)
-        labelled = label_rows(source.table, config, model.task, warn, positives, negatives, verdicts, model.trained)
-        model.check_table(labelled, config, warn)
-    return add_timeline(labelled, config, night.date, night.journal, model.trained)
+        labeled = label_rows(source.table, config, model.task, warn, positives, negatives, verdicts, model.trained)
+        model.check_table(labeled, config, warn)
+    return add_timeline(labeled, config, night.date, night.journal, model.trained)
 
 
 def _check_shown(names: list[str], schema: Schema) -> None:
@@ -81,48 +81,48 @@ def check_destination(night: Night, source: Input) -> None:
         check_same_job(night.history, night.identity, night.method_name, source.name)
 
 
-def check_against_history(night: Night, source: Input, labelled: LabelledTable) -> None:
+def check_against_history(night: Night, source: Input, labeled: LabeledTable) -> None:
     """Refuse a table whose ids or labels do not follow on from the output's, or that has collapsed."""
     history, earlier = night.history, night.history.standing
     with night.journal.stage("check", "Comparing with earlier runs"):
-        stored_id_fields(history.outputs, labelled)
-        if labelled.task == "pu":
-            night_checks.check_verdicts_apply(history, night.identity, night.config.positives, labelled)
+        stored_id_fields(history.outputs, labeled)
+        if labeled.task == "pu":
+            night_checks.check_verdicts_apply(history, night.identity, night.config.positives, labeled)
         # Another input for the same date has passed --replace. It owes nothing to the results that it replaces,
         # but must still follow on from the night before.
         if earlier and earlier.run_date == night.date and earlier.input != source.name:
             earlier = history.last_night
         if night.options.force or earlier is None:
             return
-        row_counts = {"input": labelled.rows}
-        is_same_task = earlier.is_pu == (labelled.task == "pu")
+        row_counts = {"input": labeled.rows}
+        is_same_task = earlier.is_pu == (labeled.task == "pu")
         if is_same_task and night.model.trained is None:
-            row_counts["labeled"] = int(labelled.class_rows[1] if earlier.is_pu else labelled.class_rows.sum())
+            row_counts["labeled"] = int(labeled.class_rows[1] if earlier.is_pu else labeled.class_rows.sum())
         night_checks.check_size(earlier, row_counts)
         if is_same_task and earlier.is_pu:
-            night_checks.check_labels_kept(history, earlier, labelled)
+            night_checks.check_labels_kept(history, earlier, labeled)
 
 
-def add_context(night: Night, labelled: LabelledTable) -> AbstractContextManager[LabelledTable]:
+def add_context(night: Night, labeled: LabeledTable) -> AbstractContextManager[LabeledTable]:
     """The table with what its entities and links tell of each row, for as long as the block lasts."""
     links = open_links(night.engine, night.config.links, night.config.csv, night.journal.warn)
-    return context.add_context(labelled, links, night.journal, night.model.trained)
+    return context.add_context(labeled, links, night.journal, night.model.trained)
 
 
-def sample(night: Night, labelled: LabelledTable) -> tuple[SampledTable, datetime.date | None]:
+def sample(night: Night, labeled: LabeledTable) -> tuple[SampledTable, datetime.date | None]:
     """The sample, and the date of the audit that its prior comes from, if one does."""
     config, trained = night.config, night.model.trained
     with night.journal.stage("sample", "Sampling"):
-        sampled = draw_sample(labelled, config, night.journal, trained.encoder if trained else None)
+        sampled = draw_sample(labeled, config, night.journal, trained.encoder if trained else None)
         sampled = with_answers(sampled, night.history.right_labels())
-    if labelled.task != "pu" or trained or not (audit := usable_audit(night)):
+    if labeled.task != "pu" or trained or not (audit := usable_audit(night)):
         return sampled, None
     run, findings = audit
-    known = labelled.class_rows[1] / labelled.rows
+    known = labeled.class_rows[1] / labeled.rows
     overall = audited_prior((run.run_date, findings), config.prior, config.unlabeled_prior, known, night.journal)
     if overall is None:
         return sampled, None
-    if not (labelled.timeline and labelled.timeline.delay):
+    if not (labeled.timeline and labeled.timeline.delay):
         return replace(sampled, prior=Prior(overall)), run.run_date
     if of_mature := mature_unlabeled_prior(night.history, run, sampled):
         return replace(sampled, prior=Prior(None, of_mature)), run.run_date

@@ -34,7 +34,7 @@ def build_queue(
     ids = top.select(results.ids)
     rows = [row | {"kind": "top", "stratum": 0, "draw_probability": 1.0} for row in _scores(top)]
     if settings.audit and results.open_rows.sum() > len(top):
-        odds = band_odds(appraisal.held_out) if sampled.labelled.task == "pu" else BAND_DOUBTS
+        odds = band_odds(appraisal.held_out) if sampled.labeled.task == "pu" else BAND_DOUBTS
         audit_ids, audit_rows = _draw_audit(results, odds, top, settings.audit)
         ids = pa.concat_tables([ids, audit_ids])
         rows += audit_rows

@@ -12,7 +12,7 @@ from pu_spark.core.draws import uniform
 from pu_spark.core.errors import InputError
 from pu_spark.data.arrow_values import shown_values
 from pu_spark.engines.interface import Found
-from pu_spark.job.labelling import LabelledTable
+from pu_spark.job.labeling import LabeledTable
 from pu_spark.job.related import related_rows
 from pu_spark.job.sampling import SampledTable
 from pu_spark.review.appraisal import Appraisal
@@ -29,29 +29,29 @@ def details_of(ids: pa.Table, appraisal: Appraisal, sampled: SampledTable, show:
     """Those columns of `review_queue` and `audits` that come from the input, for the rows with these `id_texts`."""
     if not len(ids):
         return []
-    labelled, roles = sampled.labelled, sampled.labelled.roles
-    schema = labelled.table.schema
+    labeled, roles = sampled.labeled, sampled.labeled.roles
+    schema = labeled.table.schema
     wording = Wording(sampled.encoder)
     names = {column: schema[column].name for column in wording.input_columns(appraisal.columns)}
     show = list(dict.fromkeys(schema[name].name for name in show))
     wanted = sorted({*names.values(), *show, *roles.groups, *roles.entities})
-    found = labelled.table.look_up(sampled.selection, ids, wanted)
+    found = labeled.table.look_up(sampled.selection, ids, wanted)
     if len(found.rows) != len(ids):
         raise InputError("The input changed during the run. Run again when nothing is writing to it.")
     rows = found.rows.batch(sampled.encoder)
 
     shown = {column: shown_values(found.shown[name]) for column, name in names.items()}
     columns = _reasons(rows, appraisal, wording, shown)
-    if labelled.task != "pu":
-        columns |= _classes(rows, appraisal, labelled.classes)
+    if labeled.task != "pu":
+        columns |= _classes(rows, appraisal, labeled.classes)
     if rows.amounts is not None:
         columns["row_value"] = np.where(np.isfinite(rows.amounts), rows.amounts, np.nan).tolist()
     if show:
-        columns["shown_columns"] = _shown_columns(found, show, labelled)
+        columns["shown_columns"] = _shown_columns(found, show, labeled)
     if roles.groups:
         columns["group_hash"] = found.rows.groups.view(np.int64).tolist()
     if roles.groups or roles.entities:
-        columns["related_rows"] = related_rows(labelled, found)
+        columns["related_rows"] = related_rows(labeled, found)
     return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
 
 
@@ -87,11 +87,11 @@ def _classes(rows: Batch, appraisal: Appraisal, classes: list[str]) -> Columns:
     return {name: names[outputs[name]].tolist() for name in ("given_label", "suggested_label")}
 
 
-def _shown_columns(found: Found, show: list[str], labelled: LabelledTable) -> list[list[dict]]:
-    roles = labelled.roles
+def _shown_columns(found: Found, show: list[str], labeled: LabeledTable) -> list[list[dict]]:
+    roles = labeled.roles
     columns = []
     for name in show:
-        type_ = labelled.table.schema[name].type
+        type_ = labeled.table.schema[name].type
         is_quantity = pa.types.is_integer(type_) or pa.types.is_floating(type_) or pa.types.is_decimal(type_)
         is_number = is_quantity and name not in {*roles.ids, *roles.groups, *roles.entities}
         texts = shown_values(found.shown[name], _SHOWN_CHARACTERS)

@@ -9,12 +9,12 @@ import pandas as pd
 import pyarrow as pa
 
 from pu_spark.core.parcels import Parcel
-from pu_spark.data.arrow_values import plain_values, shown_values, standardised
+from pu_spark.data.arrow_values import plain_values, shown_values, standardized
 from pu_spark.data.ids import EXACT_BELOW
 from pu_spark.data.rows import Rows
 from pu_spark.engines.interface import Found, Selection
 from pu_spark.features.columns import Column, thread_safe_index
-from pu_spark.job.labelling import LabelledTable
+from pu_spark.job.labeling import LabeledTable
 from pu_spark.review.value import worth
 
 _OTHER_IDS = 5
@@ -44,17 +44,17 @@ class _Members(NamedTuple):
         return cls(*(each[order[is_kept]] for each in joined))._replace(rows=rows[is_kept], totals=totals[is_kept])
 
 
-def related_rows(labelled: LabelledTable, listed: Found) -> list[list[dict]]:
+def related_rows(labeled: LabeledTable, listed: Found) -> list[list[dict]]:
     """The column `related_rows` for these rows, whose `shown` holds their group and entity columns."""
-    roles, schema = labelled.roles, labelled.table.schema
-    entities = [_as_key(name, standardised(listed.shown[name])) for name in roles.entities if [name] != roles.groups]
-    entity_values = [plain_values(standardised(listed.shown[each.name]), each.kind) for each in entities]
+    roles, schema = labeled.roles, labeled.table.schema
+    entities = [_as_key(name, standardized(listed.shown[name])) for name in roles.entities if [name] != roles.groups]
+    entity_values = [plain_values(standardized(listed.shown[each.name]), each.kind) for each in entities]
     own_keys = _keys(listed.rows, entity_values, bool(roles.groups))
     wanted = [_distinct(values) for values in own_keys]
 
     selection = Selection(roles, [*entities, *(Column(name, "category") for name in roles.ids)])
     pack = partial(_pack, wanted=wanted, entities=len(entities))
-    parcels = labelled.table.parcels(selection, pack, 1).regroup(lambda _, parts: [(0, _Members.condensed(parts))])
+    parcels = labeled.table.parcels(selection, pack, 1).regroup(lambda _, parts: [(0, _Members.condensed(parts))])
     members = next(iter(parcels.gather(0)), None)
     related: list[list[dict]] = [[] for _ in range(len(listed.rows))]
     if members is None:

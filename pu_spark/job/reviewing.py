@@ -13,7 +13,7 @@ from pu_spark.core.contracts import Metric
 from pu_spark.core.errors import InputError
 from pu_spark.data.ids import as_tuples
 from pu_spark.job.history import RECENT, History
-from pu_spark.job.labelling import LabelledTable
+from pu_spark.job.labeling import LabeledTable
 from pu_spark.job.night import Night
 from pu_spark.job.queue import Queue, build_queue, turnover
 from pu_spark.job.results import QueueRules, Results
@@ -39,30 +39,30 @@ class Review:
 @contextmanager
 def score(night: Night, sampled: SampledTable, trained: TrainedModel) -> Iterator[Results]:
     """Every row's results, kept aside until the block ends, so that they can be checked before they are published."""
-    labelled = sampled.labelled
+    labeled = sampled.labeled
     with ExitStack() as stack:
-        with night.journal.stage("score", f"Scoring {labelled.rows:,} rows"):
+        with night.journal.stage("score", f"Scoring {labeled.rows:,} rows"):
             rules = _queue_rules(night, sampled, trained)
-            table = score_rows(labelled, trained, rules.outputs, rules)
-            kept = stack.enter_context(night.engine.kept(table, labelled.rows, night.history.outputs.store))
-            results = Results(kept, labelled.roles, trained.model)
-            if (rows := results.counts["count"].sum()) != labelled.rows:
+            table = score_rows(labeled, trained, rules.outputs, rules)
+            kept = stack.enter_context(night.engine.kept(table, labeled.rows, night.history.outputs.store))
+            results = Results(kept, labeled.roles, trained.model)
+            if (rows := results.counts["count"].sum()) != labeled.rows:
                 raise InputError(
-                    f"{labelled.rows:,} rows were checked, and {rows:,} scored. The input changed during the run, "
+                    f"{labeled.rows:,} rows were checked, and {rows:,} scored. The input changed during the run, "
                     "or `where` is not repeatable."
                 )
         yield results
 
 
 def _queue_rules(night: Night, sampled: SampledTable, trained: TrainedModel) -> QueueRules:
-    labelled, recent = sampled.labelled, night.config.review.recent
+    labeled, recent = sampled.labeled, night.config.review.recent
     is_pu = trained.task == "pu"
     return QueueRules(
         is_pu=is_pu,
         purpose=_audit_purpose(night.history),
         # One answer speaks for a group of cases, but each of its labels can be wrong by itself.
-        reviewed_groups=_reviewed_groups(night, labelled) if is_pu and labelled.roles.groups else None,
-        timeline=labelled.timeline,
+        reviewed_groups=_reviewed_groups(night, labeled) if is_pu and labeled.roles.groups else None,
+        timeline=labeled.timeline,
         recent=None if recent is None else recent.total_seconds(),
         valuation=Valuation.of(trained.model, sampled.fair_sample()),
     )
@@ -86,7 +86,7 @@ def _audit_purpose(history: History) -> str:
     return f"audit/{first}/{answered_tonight}" if answered_tonight else f"audit/{first}"
 
 
-def _reviewed_groups(night: Night, labelled: LabelledTable) -> np.ndarray:
+def _reviewed_groups(night: Night, labeled: LabeledTable) -> np.ndarray:
     """The groups that reviewed rows are in tonight, and those they were in when listed, as a row may have left.
 
     A random row speaks for its group only if it was positive. Otherwise audits would bar every large group.
@@ -103,27 +103,25 @@ def _reviewed_groups(night: Night, labelled: LabelledTable) -> np.ndarray:
     ids = ids.filter(np.array([each not in at_random for each in as_tuples(ids)]))
     wanted = set(as_tuples(ids))
     when_listed = np.array([group for each, _, group in listings if each in wanted and group is not None], np.int64)
-    return (
-        np.union1d(labelled.look_up(ids)[1].groups, when_listed.view(np.uint64)) if wanted else np.empty(0, np.uint64)
-    )
+    return np.union1d(labeled.look_up(ids)[1].groups, when_listed.view(np.uint64)) if wanted else np.empty(0, np.uint64)
 
 
 def review(night: Night, sampled: SampledTable, results: Results) -> Review:
     """Count the results, measure their drift, and draw up the queue."""
     history, warn = night.history, night.journal.warn
     with night.journal.stage("review", "Reviewing the results"):
-        row_counts, metrics = results.model.summarise(results.counts)
-        row_counts = {"input": sampled.labelled.rows, "sampled": len(sampled.sample())} | row_counts
-        row_counts |= sampled.labelled.link_counts
-        if sampled.labelled.timeline:
+        row_counts, metrics = results.model.summarize(results.counts)
+        row_counts = {"input": sampled.labeled.rows, "sampled": len(sampled.sample())} | row_counts
+        row_counts |= sampled.labeled.link_counts
+        if sampled.labeled.timeline:
             row_counts["young"] = int(results.counts["count"][results.counts["__is_young"]].sum())
-        clock = sampled.labelled.roles.time
+        clock = sampled.labeled.roles.time
         appraisal = Appraisal(results.model, sampled.fair_sample(), clock.name if clock else None, sampled.of_every_age)
         profile = appraisal.profile() | {"derived": Wording(sampled.encoder).derived()}
         if last_night := history.last_night:
             is_same_method = last_night.method == night.method_name
             metrics += appraisal.drift_from(history.outputs.profile(last_night), is_same_method, warn)
-        if sampled.labelled.task != "pu":
+        if sampled.labeled.task != "pu":
             profile |= {"most_doubted": results.most_doubted(_DOUBTED_IN_REPORT), "classes": sampled.classes}
             if answers := sampled.answers():
                 row_counts["answered_wrong"] = int((answers.right != answers.rows.labels).sum())
@@ -143,7 +141,7 @@ def _draw_up_queue(
     settings, warn = night.config.review, night.journal.warn
     if settings.recent is not None and not results.open_rows.any():
         warn("The queue is empty, as no open row is within `review.recent`.")
-    if sampled.labelled.task == "pu" and (finding := worthless_finding(sampled.fair_sample())):
+    if sampled.labeled.task == "pu" and (finding := worthless_finding(sampled.fair_sample())):
         warn(finding)
     last_queue = night.history.last_queue()
     queue = build_queue(results, appraisal, sampled, settings, last_queue)
@@ -158,8 +156,8 @@ def _answered_rows(sampled: SampledTable, ids: pa.Table | None) -> Batch | None:
     """The rows with a verdict that the held-out figures count as unlabeled."""
     if ids is None:
         return None
-    rows = sampled.labelled.table.look_up(sampled.selection, ids).rows
+    rows = sampled.labeled.table.look_up(sampled.selection, ids).rows
     is_unlabeled = rows.labels == 0 if sampled.fair_sample() is sampled.sample() else ~rows.is_input_positive
-    if timeline := sampled.labelled.timeline:
+    if timeline := sampled.labeled.timeline:
         is_unlabeled &= ~timeline.is_young(rows.times)
     return rows.take(np.flatnonzero(is_unlabeled)).batch(sampled.encoder) if is_unlabeled.any() else None

@@ -51,10 +51,10 @@ def _prepare(night: Night) -> Iterator[_Prepared]:
     """Open, label, add context, sample, check and derive. The input and its context are kept until the block ends."""
     with preparing.open_input(night) as source:
         preparing.check_destination(night, source)
-        labelled = preparing.label(night, source)
-        preparing.check_against_history(night, source, labelled)
-        with preparing.add_context(night, labelled) as labelled:
-            sampled, audit_date = preparing.sample(night, labelled)
+        labeled = preparing.label(night, source)
+        preparing.check_against_history(night, source, labeled)
+        with preparing.add_context(night, labeled) as labeled:
+            sampled, audit_date = preparing.sample(night, labeled)
             preparing.check_sample(night, sampled)
             yield _Prepared(source, night.model.derive(sampled), audit_date)
 
@@ -82,7 +82,7 @@ def run_job(config: Config, date: datetime.date, options: Options) -> RunResult:
                 profile=profile | ({"prior_from_audit": audit_date.isoformat()} if audit_date else {}),
             )
             metrics += review.metrics
-            commit(night, source, sampled.labelled, trained, results, review.queue, metrics, record)
+            commit(night, source, sampled.labeled, trained, results, review.queue, metrics, record)
 
     return RunResult(
         run_id=night.run_id,
@@ -112,7 +112,7 @@ def compare_methods(config: Config, date: datetime.date, methods: list[Method]) 
     config = config.model_copy(update={"method": chosen[0]})
     with begin_night(config, date, Options(), records_failure=False) as night, ExitStack() as kept:
         source = kept.enter_context(preparing.open_input(night))
-        labelled = kept.enter_context(preparing.add_context(night, preparing.label(night, source)))
-        sampled, _ = preparing.sample(night, labelled)
+        labeled = kept.enter_context(preparing.add_context(night, preparing.label(night, source)))
+        sampled, _ = preparing.sample(night, labeled)
         preparing.check_sample(night, sampled)
         return comparison.compare(night.model.derive(sampled), chosen)

@@ -15,7 +15,7 @@ from pu_spark.core.contracts import Task
 from pu_spark.core.errors import InputError, listing
 from pu_spark.core.secrets import without_secrets
 from pu_spark.job.history import History
-from pu_spark.job.labelling import LabelledTable
+from pu_spark.job.labeling import LabeledTable
 from pu_spark.store.delta_store import View
 from pu_spark.store.outputs import Outputs, PastRun
 from pu_spark.store.schemas import RESULTS
@@ -68,9 +68,9 @@ def _spelled_out(where: str, date: datetime.date) -> str:
     return where.replace(":run_date", date.isoformat())
 
 
-def stored_id_fields(outputs: Outputs, labelled: LabelledTable) -> list[pa.Field]:
+def stored_id_fields(outputs: Outputs, labeled: LabeledTable) -> list[pa.Field]:
     """The id columns as the output's tables hold them. An id may change between text and whole numbers."""
-    own = [pa.field(name, labelled.table.schema[name].type) for name in labelled.roles.ids]
+    own = [pa.field(name, labeled.table.schema[name].type) for name in labeled.roles.ids]
     stored = next(filter(None, map(outputs.id_fields, RESULTS)), own)
     mismatch = f"{outputs.location} has the id columns {_described(stored)}, and this input has {_described(own)}"
     advice = "Make the id match, or choose another `output`."
@@ -81,12 +81,12 @@ def stored_id_fields(outputs: Outputs, labelled: LabelledTable) -> list[pa.Field
             continue
         if not {new.type, old.type} <= {pa.string(), *_WHOLE_NUMBERS}:
             raise OtherJobError(f"{mismatch}. {advice}")
-        if misfits := _misfits(outputs, labelled, new, old):
+        if misfits := _misfits(outputs, labeled, new, old):
             raise OtherJobError(f"{mismatch}, which cannot both hold {listing(misfits)}. {advice}")
     return [new.with_type(old.type) for new, old in zip(own, stored, strict=True)]
 
 
-def _misfits(outputs: Outputs, labelled: LabelledTable, new: pa.Field, old: pa.Field) -> list[str]:
+def _misfits(outputs: Outputs, labeled: LabeledTable, new: pa.Field, old: pa.Field) -> list[str]:
     """A few ids that one of the two types would respell, or could not hold."""
     if old.type == pa.string():
         queued = outputs.store.read(View("audits"), [old.name]) if outputs.id_fields("audits") else None
@@ -94,7 +94,7 @@ def _misfits(outputs: Outputs, labelled: LabelledTable, new: pa.Field, old: pa.F
         return texts.filter(pc.invert(pc.match_substring_regex(texts, r"^(0|-?[1-9]\d*)$")))[:3].to_pylist()
     there_and_back = f"CAST(TRY_CAST(id AS {_WHOLE_NUMBERS[old.type]}) AS STRING)"
     statement = f"SELECT id FROM {{rows}} WHERE {there_and_back} IS DISTINCT FROM CAST(id AS STRING) LIMIT 3"
-    return labelled.table.query(statement, {"id": new.name})["id"].to_pylist()
+    return labeled.table.query(statement, {"id": new.name})["id"].to_pylist()
 
 
 def _described(fields: list[pa.Field]) -> str:

@@ -18,7 +18,7 @@ from pu_spark.data.rows import Mark, Rows, final_labels, is_cleared
 from pu_spark.data.timeline import Timeline
 from pu_spark.engines.interface import Selection
 from pu_spark.features.encoder import Clock, Encoder
-from pu_spark.job.labelling import MIN_POSITIVES, LabelledTable
+from pu_spark.job.labeling import MIN_POSITIVES, LabeledTable
 
 SAMPLE_ROWS = 250_000
 SAMPLE_BYTES = 160_000_000  # wide rows get a smaller sample, so that it fits a driver with 1 GB
@@ -29,9 +29,9 @@ _CLEARED_SHARE = 0.2  # of the room for the sample, which cleared rows get on to
 
 @dataclass(frozen=True)
 class SampledTable(Source):
-    """A labelled table as a method sees it."""
+    """A labeled table as a method sees it."""
 
-    labelled: LabelledTable
+    labeled: LabeledTable
     encoder: Encoder
     seed: int
     prior: Prior
@@ -46,7 +46,7 @@ class SampledTable(Source):
     @property
     def selection(self) -> Selection:
         """What the encoder needs of each row."""
-        return encoded_selection(self.labelled, self.encoder)
+        return encoded_selection(self.labeled, self.encoder)
 
     def sample(self) -> Batch:
         return self.with_verdicts
@@ -77,80 +77,80 @@ class SampledTable(Source):
     def total(self, cells_of: Callable[[Batch], np.ndarray], cells: int) -> np.ndarray:
         # These are named here so that the function travels without the table.
         encoder = self.encoder
-        timeline = self.labelled.timeline
-        return self.labelled.table.total(
+        timeline = self.labeled.timeline
+        return self.labeled.table.total(
             self.selection, lambda rows: cells_of(_chosen(rows, _is_mature(rows, timeline)).batch(encoder)), cells
         )
 
     def search(self, share: float, is_wanted: Callable[[Batch], np.ndarray]) -> Batch:
         encoder = self.encoder
-        timeline = self.labelled.timeline
-        bounds = np.full(np.broadcast(*self.labelled.every_class_and_marks).shape, sampling_bound(share))
-        found = self.labelled.table.collect(
+        timeline = self.labeled.timeline
+        bounds = np.full(np.broadcast(*self.labeled.every_class_and_marks).shape, sampling_bound(share))
+        found = self.labeled.table.collect(
             self.selection, bounds, lambda rows: _is_mature(rows, timeline) & is_wanted(rows.batch(encoder))
         )
         return found.take(np.argsort(found.keys, kind="stable")).batch(encoder)
 
     def with_young_rows(self) -> Source:
-        return replace(self, labelled=replace(self.labelled, timeline=None)) if self.labelled.timeline else self
+        return replace(self, labeled=replace(self.labeled, timeline=None)) if self.labeled.timeline else self
 
     def map(self, fit: Callable[[int], Result], tasks: int) -> list[Result]:
-        return self.labelled.table.map(fit, tasks)
+        return self.labeled.table.map(fit, tasks)
 
     def warn(self, message: str) -> None:
         self.journal.warn(message)
 
 
-def encoded_selection(labelled: LabelledTable, encoder: Encoder) -> Selection:
-    columns = fitted_columns(encoder, labelled.table.schema, labelled.roles.entities)
-    return replace(labelled.selection, columns=columns)
+def encoded_selection(labeled: LabeledTable, encoder: Encoder) -> Selection:
+    columns = fitted_columns(encoder, labeled.table.schema, labeled.roles.entities)
+    return replace(labeled.selection, columns=columns)
 
 
 def draw_sample(
-    labelled: LabelledTable, settings: TableSettings, journal: Journal, encoder: Encoder | None = None
+    labeled: LabeledTable, settings: TableSettings, journal: Journal, encoder: Encoder | None = None
 ) -> SampledTable:
     """Collect each class at its own rate, by key. Without an encoder, one is fitted to the sample."""
-    selection = labelled.selection if encoder is None else encoded_selection(labelled, encoder)
-    room = settings.sample_rows or _room(labelled)
-    class_bounds = np.array([sampling_bound(rate) for rate in _sampling_rates(labelled.class_rows, room)])
-    drawn = _collect(labelled, selection, class_bounds, room)
+    selection = labeled.selection if encoder is None else encoded_selection(labeled, encoder)
+    room = settings.sample_rows or _room(labeled)
+    class_bounds = np.array([sampling_bound(rate) for rate in _sampling_rates(labeled.class_rows, room)])
+    drawn = _collect(labeled, selection, class_bounds, room)
     is_sampled = drawn.keys.view(np.int64) <= class_bounds[drawn.labels]
-    is_mature = _is_mature(drawn, labelled.timeline)
+    is_mature = _is_mature(drawn, labeled.timeline)
     mature = _chosen(drawn, is_sampled & is_mature)
-    class_rows = labelled.class_rows
+    class_rows = labeled.class_rows
     if not is_mature.all():
-        class_rows = _mature_class_rows(labelled, drawn.labels[is_sampled], mature.labels)
+        class_rows = _mature_class_rows(labeled, drawn.labels[is_sampled], mature.labels)
 
     if encoder is None:
-        _check_mature_classes(labelled, class_rows)
-        encoder = _fit_encoder(labelled, mature, class_rows, journal)
+        _check_mature_classes(labeled, class_rows)
+        encoder = _fit_encoder(labeled, mature, class_rows, journal)
         drawn, mature = (_for_encoder(rows, selection, encoder) for rows in (drawn, mature))
         sample = _weighted_batch(mature, encoder, class_rows)
-        encoder, sample = encoder.with_copies(sample, mature.values, labelled.task, journal.warn)
+        encoder, sample = encoder.with_copies(sample, mature.values, labeled.task, journal.warn)
         fair = _without_verdicts(sample, mature, class_rows, class_bounds[0])
     elif is_mature.all() or len(mature) >= _FEWEST_MATURE_ROWS:
         sample = _weighted_batch(mature, encoder, class_rows)
         fair = _without_verdicts(sample, mature, class_rows, class_bounds[0])
     else:
-        sample = fair = _all_young(_chosen(drawn, is_sampled), encoder, labelled)
+        sample = fair = _all_young(_chosen(drawn, is_sampled), encoder, labeled)
 
     prior = Prior(settings.prior, settings.unlabeled_prior)
-    sampled = SampledTable(labelled, encoder, settings.seed, prior, labelled.classes, journal, sample, fair)
+    sampled = SampledTable(labeled, encoder, settings.seed, prior, labeled.classes, journal, sample, fair)
     if cleared := _chosen(drawn, drawn.is_cleared & is_mature):
-        weights = np.full(len(cleared), labelled.cleared_rows / drawn.is_cleared.sum())
+        weights = np.full(len(cleared), labeled.cleared_rows / drawn.is_cleared.sum())
         sampled = replace(sampled, cleared_rows=cleared.batch(encoder, weights))
-    if labelled.timeline:
+    if labeled.timeline:
         watched = _chosen(drawn, _is_watched(drawn, is_sampled))
-        sampled = replace(sampled, of_every_age=_weighted_batch(watched, encoder, labelled.class_rows))
+        sampled = replace(sampled, of_every_age=_weighted_batch(watched, encoder, labeled.class_rows))
     return sampled
 
 
-def _collect(labelled: LabelledTable, selection: Selection, class_bounds: np.ndarray, room: float) -> Rows:
+def _collect(labeled: LabeledTable, selection: Selection, class_bounds: np.ndarray, room: float) -> Rows:
     """The sampled rows and, at a rate of their own, the cleared ones, in order of key."""
-    cleared_bound = sampling_bound(min(1.0, _CLEARED_SHARE * room / max(labelled.cleared_rows, 1)))
-    bounds = class_bounds[final_labels(*labelled.every_class_and_marks)]
-    bounds = np.where(is_cleared(*labelled.every_class_and_marks), np.maximum(bounds, cleared_bound), bounds)
-    drawn = labelled.table.collect(selection, bounds)
+    cleared_bound = sampling_bound(min(1.0, _CLEARED_SHARE * room / max(labeled.cleared_rows, 1)))
+    bounds = class_bounds[final_labels(*labeled.every_class_and_marks)]
+    bounds = np.where(is_cleared(*labeled.every_class_and_marks), np.maximum(bounds, cleared_bound), bounds)
+    drawn = labeled.table.collect(selection, bounds)
     return drawn.take(np.argsort(drawn.keys, kind="stable"))
 
 
@@ -180,35 +180,35 @@ def _for_encoder(rows: Rows, selection: Selection, encoder: Encoder) -> Rows:
     return replace(rows, values=[by_name[column.name] for column in encoder.columns])
 
 
-def _mature_class_rows(labelled: LabelledTable, sampled_labels: np.ndarray, mature_labels: np.ndarray) -> np.ndarray:
+def _mature_class_rows(labeled: LabeledTable, sampled_labels: np.ndarray, mature_labels: np.ndarray) -> np.ndarray:
     """How many mature rows each class has, going by their share of its sampled rows."""
-    classes = len(labelled.classes)
-    stands_for = labelled.class_rows / np.maximum(np.bincount(sampled_labels, minlength=classes), 1)
+    classes = len(labeled.classes)
+    stands_for = labeled.class_rows / np.maximum(np.bincount(sampled_labels, minlength=classes), 1)
     return stands_for * np.bincount(mature_labels, minlength=classes)
 
 
-def _check_mature_classes(labelled: LabelledTable, class_rows: np.ndarray) -> None:
-    only_young = np.flatnonzero((class_rows == 0) & (labelled.class_rows > 0))
-    if absent := [labelled.classes[number] for number in only_young]:
+def _check_mature_classes(labeled: LabeledTable, class_rows: np.ndarray) -> None:
+    only_young = np.flatnonzero((class_rows == 0) & (labeled.class_rows > 0))
+    if absent := [labeled.classes[number] for number in only_young]:
         raise InputError(
-            f"In {labelled.table.schema.table}, every row of class {listing(absent)} is younger than `label_delay`, "
+            f"In {labeled.table.schema.table}, every row of class {listing(absent)} is younger than `label_delay`, "
             "or later than the run's date, so that class cannot be learned. Shorten the delay, or leave those rows out."
         )
 
 
-def _fit_encoder(labelled: LabelledTable, rows: Rows, class_rows: np.ndarray, journal: Journal) -> Encoder:
-    roles = labelled.roles
-    values = dict(zip(labelled.selection.columns, rows.values, strict=True))
+def _fit_encoder(labeled: LabeledTable, rows: Rows, class_rows: np.ndarray, journal: Journal) -> Encoder:
+    roles = labeled.roles
+    values = dict(zip(labeled.selection.columns, rows.values, strict=True))
     columns = [column for column in values if _is_wanted(column.name, values[column], rows)]
     rarity = 1 / class_rows[rows.labels]
     clock = Clock(roles.time.name, rows.times) if roles.time and rows.times is not None else None
     return Encoder.fit(columns, [values[column] for column in columns], rarity, journal.warn, roles.entities, clock)
 
 
-def _all_young(rows: Rows, encoder: Encoder, labelled: LabelledTable) -> Batch:
+def _all_young(rows: Rows, encoder: Encoder, labeled: LabeledTable) -> Batch:
     """The sample of a table of new rows that a stored model scores. Its known positives are too early to judge by."""
-    sample = _weighted_batch(rows, encoder, labelled.class_rows)
-    return replace(sample, labels=np.zeros_like(sample.labels)) if labelled.task == "pu" else sample
+    sample = _weighted_batch(rows, encoder, labeled.class_rows)
+    return replace(sample, labels=np.zeros_like(sample.labels)) if labeled.task == "pu" else sample
 
 
 def _is_wanted(column: str, values: pd.Series, rows: Rows) -> bool:
@@ -216,11 +216,11 @@ def _is_wanted(column: str, values: pd.Series, rows: Rows) -> bool:
     return not is_context(column) or is_telling(values.to_numpy(float), rows.labels)
 
 
-def _room(labelled: LabelledTable) -> float:
+def _room(labeled: LabeledTable) -> float:
     """How many rows of this table the sample has room for."""
-    row_bytes: float = 8 * len(labelled.selection.columns) + 16 * len(labelled.classes)
+    row_bytes: float = 8 * len(labeled.selection.columns) + 16 * len(labeled.classes)
     row_bytes += sum(
-        size.total / labelled.rows * (8 if column.kind == "vector" else 1) for column, size in labelled.sizes.items()
+        size.total / labeled.rows * (8 if column.kind == "vector" else 1) for column, size in labeled.sizes.items()
     )
     return min(SAMPLE_ROWS, SAMPLE_BYTES / row_bytes)
 

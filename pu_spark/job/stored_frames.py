@@ -16,7 +16,7 @@ from pu_spark.job.context import add_context
 from pu_spark.job.explaining import explain_rows
 from pu_spark.job.fitting import StoredModel
 from pu_spark.job.id_lists import read_id_list
-from pu_spark.job.labelling import LabelledTable, label_rows
+from pu_spark.job.labeling import LabeledTable, label_rows
 from pu_spark.job.linking import open_links, table_on
 from pu_spark.job.scoring import score_rows
 from pu_spark.job.trained import TrainedModel
@@ -54,21 +54,21 @@ def has_id(trained: TrainedModel, table: Table) -> bool:
 def score_frame(trained: TrainedModel, frame: Any, known: Known) -> Any:
     """The model's outputs for every row, as the same kind of frame."""
     engine, table = engine_and_table(frame)
-    with _opened(trained, frame, engine, table, known, is_lazy=True) as labelled:
+    with _opened(trained, frame, engine, table, known, is_lazy=True) as labeled:
         outputs = trained.model.outputs
-        results = score_rows(labelled, trained)
+        results = score_rows(labeled, trained)
     if is_spark_frame(frame) and not has_id(trained, table):
         _check_names_are_free(table, [output.name for output in outputs])
         return results.frame.drop(*_absent_keys(trained, table))  # type: ignore[attr-defined]
-    return frame_like(frame, results, outputs, _own_roles(labelled, table))
+    return frame_like(frame, results, outputs, _own_roles(labeled, table))
 
 
 def score_beside(trained: TrainedModel, frame: Any) -> Any:
     """A Spark frame or stream whose last columns are the outputs for each row as an unlabeled one. No job runs."""
     engine, table = engine_and_table(frame)
     widened = with_stand_ins(frame, table, _absent_keys(trained, table))
-    labelled = _labelled(trained, engine, widened, Known(), Journal().warn, reads_labels=False)
-    return score_rows(labelled, trained).frame  # type: ignore[attr-defined]
+    labeled = _labeled(trained, engine, widened, Known(), Journal().warn, reads_labels=False)
+    return score_rows(labeled, trained).frame  # type: ignore[attr-defined]
 
 
 def explain_frame(trained: TrainedModel, frame: Any, known: Known) -> Any:
@@ -78,21 +78,21 @@ def explain_frame(trained: TrainedModel, frame: Any, known: Known) -> Any:
     if is_stream(frame):
         raise InputError("A stream cannot be explained. Explain its batches, with `foreachBatch`.")
     engine, table = engine_and_table(frame)
-    with _opened(trained, frame, engine, table, known, is_lazy=False) as labelled:
-        roles = _own_roles(labelled, table)
+    with _opened(trained, frame, engine, table, known, is_lazy=False) as labeled:
+        roles = _own_roles(labeled, table)
         kept = []
         if is_spark_frame(frame):
             kept = roles.ids or table.schema.names
-            _check_few(labelled.rows)
+            _check_few(labeled.rows)
         _check_names_are_free(table, ["reasons"], among=roles.ids or kept)
-        kept_columns, reasons = explain_rows(labelled, trained, trained.explainer, kept)
+        kept_columns, reasons = explain_rows(labeled, trained, trained.explainer, kept)
     return small_frame(frame, kept_columns, reasons, roles)
 
 
 @contextmanager
 def _opened(
     trained: TrainedModel, frame: Any, engine: Engine, table: Table, known: Known, is_lazy: bool
-) -> Iterator[LabelledTable]:
+) -> Iterator[LabeledTable]:
     """The table with its labels and its context."""
     journal = Journal()
     _check_suits(trained, frame, table, known)
@@ -101,13 +101,13 @@ def _opened(
         known = Known(links=known.links)
     if is_stream(frame) and str(trained.roles.label) in table.schema:
         journal.warn("A stream's labels are not read, so `is_labeled` comes from `positives` alone.")
-    labelled = _labelled(trained, engine, table, known, journal.warn, reads_labels=not is_stream(frame))
+    labeled = _labeled(trained, engine, table, known, journal.warn, reads_labels=not is_stream(frame))
     lender = None
     if known.context is not None:
-        lender = _labelled(trained, engine, table_on(engine, known.context, "`context`"), known, journal.warn)
+        lender = _labeled(trained, engine, table_on(engine, known.context, "`context`"), known, journal.warn)
     links = open_links(engine, known.links, TextOptions(), journal.warn)
-    with add_context(labelled, links, journal, trained, lender, is_lazy) as labelled:
-        yield labelled
+    with add_context(labeled, links, journal, trained, lender, is_lazy) as labeled:
+        yield labeled
 
 
 def _check_suits(trained: TrainedModel, frame: Any, table: Table, known: Known) -> None:
@@ -122,13 +122,13 @@ def _check_suits(trained: TrainedModel, frame: Any, table: Table, known: Known) 
     if trained.context and not has_id(trained, table):
         raise InputError(
             f"A model with entities or links needs the id, {listing(trained.roles.ids)}, to tell a row from its "
-            f"neighbours, and {table.schema.table} lacks it."
+            f"neighbors, and {table.schema.table} lacks it."
         )
 
 
-def _labelled(
+def _labeled(
     trained: TrainedModel, engine: Engine, table: Table, known: Known, warn: Warn, reads_labels: bool = True
-) -> LabelledTable:
+) -> LabeledTable:
     """Unless it `reads_labels`, this makes no pass over the table."""
     roles = trained.roles
     labels = {"label": roles.label, "positive_label": roles.positive_label, "negative_label": roles.negative_label}
@@ -137,8 +137,8 @@ def _labelled(
     positives = read_id_list(engine, "positives", known.positives, roles.ids, TextOptions(), warn)
     negatives = read_id_list(engine, "negatives", known.negatives, roles.ids, TextOptions(), warn)
     surveyed = table if reads_labels else without_rows(table)
-    labelled = label_rows(surveyed, settings, trained.task, warn, positives, negatives, trained=trained)
-    return replace(labelled, table=table, timeline=trained.timeline)
+    labeled = label_rows(surveyed, settings, trained.task, warn, positives, negatives, trained=trained)
+    return replace(labeled, table=table, timeline=trained.timeline)
 
 
 def _absent_keys(trained: TrainedModel, table: Table) -> list[str]:
@@ -148,9 +148,9 @@ def _absent_keys(trained: TrainedModel, table: Table) -> list[str]:
     return [name for name in dict.fromkeys(keys) if name not in table.schema and name not in features]
 
 
-def _own_roles(labelled: LabelledTable, table: Table) -> Roles:
+def _own_roles(labeled: LabeledTable, table: Table) -> Roles:
     """The roles, less an id that is a stand-in."""
-    return replace(labelled.roles, ids=[name for name in labelled.roles.ids if name in table.schema])
+    return replace(labeled.roles, ids=[name for name in labeled.roles.ids if name in table.schema])
 
 
 def _check_names_are_free(table: Table, outputs: list[str], among: list[str] | None = None) -> None:

@@ -1,4 +1,4 @@
-"""Exact nearest neighbours among a bounded set of rows. A row is never the neighbour of its own group."""
+"""Exact nearest neighbors among a bounded set of rows. A row is never the neighbor of its own group."""
 
 from typing import Self
 
@@ -22,7 +22,7 @@ class Neighbours:
     def nearest(self, data: LearnerData, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Positions and squared distances as [row, rank]. Where too few rows qualify, -1 and infinity."""
         if self.points.shape != (data.points.shape[1], len(self.groups)):
-            raise ValueError("the stored neighbours do not fit these features")
+            raise ValueError("the stored neighbors do not fit these features")
         return _nearest(data.points, data.batch.groups, self.points, self.groups, count)
 
     def predict(self, data: LearnerData) -> np.ndarray:

@@ -14,7 +14,7 @@ from pu_spark.data.text import TextOptions
 from pu_spark.data.timeline import Timeline
 from pu_spark.engines.choice import engine_and_table
 from pu_spark.job.context import add_context
-from pu_spark.job.labelling import label_rows
+from pu_spark.job.labeling import label_rows
 from pu_spark.job.linking import open_links
 
 KEYS = {"id": "id", "label": "known", "entities": ["card", "device"]}

@@ -76,7 +76,7 @@ def test_every_kind_of_method_finds_the_hidden_overcharges(method):
     assert average_precision_score(TRUTH[HIDDEN], scores[HIDDEN]) > 0.8
 
 
-def test_a_noise_filter_finds_overcharges_that_are_labelled_fair():
+def test_a_noise_filter_finds_overcharges_that_are_labeled_fair():
     frame = FRAME.assign(s=np.where(TRUTH & (FRAME.id % 5 > 0), "overcharged", "fair"))
     confidence = pu.fit(frame, "label_noise", **KEYS).score(frame).label_confidence
     is_fair = frame.s == "fair"

@@ -10,7 +10,7 @@ import pytest
 from pu_spark.core.contracts import Output
 from pu_spark.data.roles import TableSettings
 from pu_spark.engines.choice import engine_and_table
-from pu_spark.job.labelling import label_rows
+from pu_spark.job.labeling import label_rows
 from pu_spark.store.delta_store import View
 from pu_spark.store.schemas import results_schema
 

@@ -13,7 +13,7 @@ from pu_spark.data.roles import TableSettings
 from pu_spark.engines.choice import engine_and_table
 from pu_spark.engines.interface import Selection
 from pu_spark.features.columns import Column
-from pu_spark.job.labelling import label_rows
+from pu_spark.job.labeling import label_rows
 from tests.conftest import always_on_both
 
 ROWS = 600
@@ -27,7 +27,7 @@ def frame_with(numbers):
 
 
 @pytest.fixture
-def labelled_from(engine, request):
+def labeled_from(engine, request):
     def labelled(frame):
         held = frame if engine == "local" else request.getfixturevalue("spark").createDataFrame(frame)
         return label_rows(engine_and_table(held)[1], TableSettings(id="id", label="known"), "pu", pytest.fail)
@@ -42,9 +42,9 @@ def as_frame(rows, selection):
 
 @always_on_both
 @pytest.mark.parametrize("numbers", [3, 30])
-def test_collect_keeps_the_rows_within_the_bounds_that_pass_the_screen(labelled_from, numbers):
+def test_collect_keeps_the_rows_within_the_bounds_that_pass_the_screen(labeled_from, numbers):
     frame = frame_with(numbers)
-    labelled = labelled_from(frame)
+    labelled = labeled_from(frame)
     table, selection = labelled.table, labelled.selection
     bounds = np.array([[sampling_bound(0.5)], [sampling_bound(1)]])
     at = [column.name for column in selection.columns].index("x1")
@@ -59,9 +59,9 @@ def test_collect_keeps_the_rows_within_the_bounds_that_pass_the_screen(labelled_
 
 
 @always_on_both
-def test_a_screen_sees_added_numbers_though_the_bounds_leave_buckets_empty(labelled_from):
+def test_a_screen_sees_added_numbers_though_the_bounds_leave_buckets_empty(labeled_from):
     frame = frame_with(30)
-    labelled = labelled_from(frame)
+    labelled = labeled_from(frame)
     roles, buckets = labelled.roles, 4
     first = Selection(roles, [Column("x0", "number")])
 
@@ -96,8 +96,8 @@ def test_keys_chain_the_hashes_of_a_rows_texts_and_skip_nulls():
 
 
 @always_on_both
-def test_look_up_finds_the_ids_that_are_spelled_as_the_table_spells_them(labelled_from):
-    labelled = labelled_from(frame_with(3).assign(id=lambda frame: frame.id - 5))
+def test_look_up_finds_the_ids_that_are_spelled_as_the_table_spells_them(labeled_from):
+    labelled = labeled_from(frame_with(3).assign(id=lambda frame: frame.id - 5))
     asked = ["7", "-3", "007", "seven", "9" * 19, "9" * 30, "100000", "0"]
 
     found = labelled.table.look_up(labelled.selection, id_texts(pa.table({"id": asked})), ["id"])

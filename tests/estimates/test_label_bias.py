@@ -13,7 +13,7 @@ ROWS = 20_000
 
 
 def audit(seed, tilt, by_value=False):
-    """An audit of about 400 rows, and U's scores and truth. `tilt` favours high scores for a label."""
+    """An audit of about 400 rows, and U's scores and truth. `tilt` favors high scores for a label."""
     random = np.random.default_rng(seed)
     truth = random.random(ROWS) < 0.15
     scores = np.round(random.normal(size=ROWS) + 1.5 * truth, 11)

@@ -124,7 +124,7 @@ def test_fingerprints_go_by_value_and_never_change():
 
 
 @pytest.mark.parametrize(("task", "groups"), [("noise", 2000), ("pu", 1000)])
-def test_copies_that_were_labelled_apart_are_witnesses_to_a_filter(task, groups):
+def test_copies_that_were_labeled_apart_are_witnesses_to_a_filter(task, groups):
     frame, _ = blobs(1000)
-    relabelled = frame.assign(s=frame.s ^ (frame.id % 5 == 0))
-    assert len(np.unique(source(stacked(frame, relabelled), task).sample().groups)) == groups
+    relabeled = frame.assign(s=frame.s ^ (frame.id % 5 == 0))
+    assert len(np.unique(source(stacked(frame, relabeled), task).sample().groups)) == groups

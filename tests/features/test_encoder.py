@@ -19,7 +19,7 @@ from tests.tables import blobs, raw_table, source
 
 def numbers_of(**columns):
     table = source(pd.DataFrame(columns).assign(id=lambda frame: frame.index, s=0))
-    batch = table.labelled.table.collect(table.selection, np.full((2, 1), 2**63 - 1)).batch(table.encoder)
+    batch = table.labeled.table.collect(table.selection, np.full((2, 1), 2**63 - 1)).batch(table.encoder)
     return {
         part: values.tolist()
         for (_, part), values in zip(batch.features.layout.numbers, batch.features.numbers, strict=True)
@@ -41,7 +41,7 @@ def test_the_last_possible_date_is_a_date():
     assert numbers_of(day=[datetime.date.max])["weekday"] == [datetime.date.max.weekday()]
 
 
-def test_arrays_of_varying_length_are_summarised():
+def test_arrays_of_varying_length_are_summarized():
     found = numbers_of(amounts=[[4, 1, 1], [], None, [7]])
     expected = {"length": [3, 0, np.nan, 1], "min": [1, np.nan, np.nan, 7], "mean": [2, np.nan, np.nan, 7]}
     np.testing.assert_equal({part: found[part] for part in expected}, expected)

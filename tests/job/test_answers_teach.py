@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from tests.job.conftest import FIRST, SECOND, THIRD, Job
-from tests.methods.test_noise_answers import mislabelled_by_a_rule
+from tests.methods.test_noise_answers import mislabeled_by_a_rule
 from tests.test_cli import exit_code
 
 KEYS = {"method": {"name": "label_noise", "trees": 40}, "review": {"top": 50, "audit": 150}}
@@ -19,7 +19,7 @@ def answer_the_first_queue(job, frame, truth):
 
 
 def test_answers_are_trusted_and_teach_a_stored_model_and_a_new_one_alike(job):
-    frame, truth = mislabelled_by_a_rule()
+    frame, truth = mislabeled_by_a_rule()
     answered = answer_the_first_queue(job, frame, truth)
     job.run(date=SECOND, model="latest", **KEYS)
     job.run(date=THIRD, **KEYS)
@@ -41,7 +41,7 @@ def test_answers_are_trusted_and_teach_a_stored_model_and_a_new_one_alike(job):
 
 def test_answers_still_teach_after_they_are_copied_into_the_input(here):
     job = Job("local")
-    frame, truth = mislabelled_by_a_rule()
+    frame, truth = mislabeled_by_a_rule()
     answered = answer_the_first_queue(job, frame, truth)
     job.run(frame.assign(s=frame.s.mask(answered, truth)), SECOND, **KEYS)
     issues = job.rows("label_issues", SECOND).sort_values("id", ignore_index=True)

@@ -8,7 +8,7 @@ from tests.job.conftest import FIRST, SECOND, THIRD, Job
 from tests.tables import blobs
 
 FAIR, TRUTH = blobs(8000, shift=1.0, labelled=0.3)
-# Only the positives that are easiest to recognise get labelled.
+# Only the positives that are easiest to recognize get labeled.
 BIASED = FAIR.assign(s=(TRUTH & (FAIR.a + FAIR.b > 2) & (np.random.default_rng(1).random(8000) < 0.7)).astype(int))
 
 

@@ -13,7 +13,7 @@ import pu_spark as pu
 from pu_spark.data.ids import id_texts
 from pu_spark.data.roles import TableSettings
 from pu_spark.engines.choice import engine_and_table
-from pu_spark.job.labelling import label_rows
+from pu_spark.job.labeling import label_rows
 from pu_spark.job.related import related_rows
 from tests.job.conftest import FIRST, FRAME, SECOND, THIRD, TRUTH, Job
 from tests.tables import blobs

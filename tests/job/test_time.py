@@ -38,9 +38,9 @@ def test_a_night_gives_the_scores_of_the_python_api_and_finds_young_frauds(job):
 
 
 def test_the_labels_of_young_rows_change_no_score_and_no_figure():
-    relabelled = TABLE.assign(label=np.where(IS_YOUNG, TABLE.id % 2 == 0, TABLE.label))
-    one, other = (pu.fit(each, QUICK, **LINKED) for each in (TABLE, relabelled))
-    assert one.score(TABLE).score.tolist() == other.score(relabelled).score.tolist()
+    relabeled = TABLE.assign(label=np.where(IS_YOUNG, TABLE.id % 2 == 0, TABLE.label))
+    one, other = (pu.fit(each, QUICK, **LINKED) for each in (TABLE, relabeled))
+    assert one.score(TABLE).score.tolist() == other.score(relabeled).score.tolist()
     pd.testing.assert_frame_equal(one.metrics, other.metrics)
 
 

@@ -12,7 +12,7 @@ import pu_spark as pu
 from pu_spark.estimates.ranking import HeldOut
 from pu_spark.methods.pu.nnpu import non_negative_risk
 from pu_spark.methods.pu.one_step import stated_label_frequency
-from pu_spark.methods.pu.propensity import Labelling
+from pu_spark.methods.pu.propensity import Labeling
 from tests.tables import blobs, raw_table, source
 
 KEYS = {"id": "id", "label": "s"}
@@ -35,7 +35,7 @@ def precision(scores):
 
 
 @pytest.mark.parametrize(("frame", "column"), [(BY_NUMBER, "C"), (BY_CATEGORY, "region")], ids=["number", "category"])
-def test_sar_em_finds_the_positives_that_labelling_passes_over(frame, column):
+def test_sar_em_finds_the_positives_that_labeling_passes_over(frame, column):
     _, plain = fitted(frame, {})
     model, scores = fitted(frame, {"name": "sar_em", "propensity_columns": column})
     assert precision(scores) > precision(plain) + 0.1
@@ -61,9 +61,9 @@ def test_the_slope_of_a_known_propensity_is_recovered():
     random = np.random.default_rng(0)
     score, term = 2 * random.normal(size=(2, 20_000)) * [[1], [0.5]]
     is_known = random.random(20_000) < expit(score - 1) * expit(1.2 * term - 0.5)
-    labelling = Labelling(is_known, np.ones(20_000), score, None)
-    assert labelling.propensity_slopes(term[:, None]) == pytest.approx([1.2], abs=0.2)
-    assert labelling.evidence(term[:, None]) > 20 > 8 > labelling.evidence(random.normal(size=(20_000, 1)))
+    labeling = Labeling(is_known, np.ones(20_000), score, None)
+    assert labeling.propensity_slopes(term[:, None]) == pytest.approx([1.2], abs=0.2)
+    assert labeling.evidence(term[:, None]) > 20 > 8 > labeling.evidence(random.normal(size=(20_000, 1)))
 
 
 def test_every_kind_of_feature_but_text_may_be_named():

@@ -53,7 +53,7 @@ def test_a_clean_rare_class_is_left_alone_however_hard_it_is(name, shift):
 def test_without_the_guard_a_hard_rare_class_is_lost_and_with_it_the_user_is_told():
     frame, truth = blobs(4000, prior=0.05, labelled=1, shift=0.6)
     assert issues(frame, pu.HARF(trees=60, guard=False)).is_label_issue[truth].mean() > 0.7
-    assert "No row labelled '1' is flagged" in pu.fit(frame, quick("harf"), id="id", label="s").warnings[0]
+    assert "No row labeled '1' is flagged" in pu.fit(frame, quick("harf"), id="id", label="s").warnings[0]
 
 
 def test_a_rare_class_swamped_by_wrong_labels_is_still_cleaned():

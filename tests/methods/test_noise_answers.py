@@ -42,7 +42,7 @@ class Review:
         return np.mean((labels != self.truth)[~answered])
 
 
-def mislabelled_by_a_rule():
+def mislabeled_by_a_rule():
     """Class 0 is called 1 wherever `x3`, which says nothing of the class, is positive."""
     frame, _ = noisy_classes(1200, noise=0)
     return frame.assign(s=frame.s.mask((frame.s == 0) & (frame.x3 > 0), 1)), frame.s
@@ -50,7 +50,7 @@ def mislabelled_by_a_rule():
 
 @pytest.mark.parametrize("method", ["label_noise", "harf"])
 def test_answers_correct_errors_that_follow_the_features(method):
-    review = Review(*mislabelled_by_a_rule(), method)
+    review = Review(*mislabeled_by_a_rule(), method)
     answered = review.queue(50, 150)
     after = review.informed(answered).score(review.rows)
     assert review.errors(review.before["corrected_label"], answered) > 0.1
@@ -159,5 +159,5 @@ def test_a_trusted_class_is_spelled_as_yaml_reads_it_and_must_exist():
     flags = frame.assign(s=frame.s == 1)
     found = pu.fit(flags, pu.HARF(trees=20, trusted_classes=True), id="id", label="s").score(flags)
     assert (found.suggested_confidence == 1).equals(flags.s)
-    with pytest.raises(pu.InputError, match=r"trusted_classes: no row is labelled 'ture'\. Did you mean 'true'"):
+    with pytest.raises(pu.InputError, match=r"trusted_classes: no row is labeled 'ture'\. Did you mean 'true'"):
         pu.fit(flags, pu.HARF(trusted_classes="ture"), id="id", label="s")

@@ -83,7 +83,7 @@ def test_em_keeps_p_fixed_and_softens_even_the_reliable_negatives():
     ("rule", "expected"), [("last", "e"), ("error", "c"), ("f1", "d"), ("miss_rate", "b"), ("fallback", "a")]
 )
 def test_each_rule_picks_the_model_that_working_by_hand_does(rule, expected):
-    # With no labelled share and a prior of 0.2: errors .300 .116 .040 .044 .100, criteria 2 3.07 4.05 4.08 2.5.
+    # With no labeled share and a prior of 0.2: errors .300 .116 .040 .044 .100, criteria 2 3.07 4.05 4.08 2.5.
     rounds = {"a": (1, 0.5), "b": (0.96, 0.3), "c": (0.9, 0.2), "d": (0.65, 0.1035), "e": (0.5, 0.1)}
     assert select(rule, [LoopFit(name, *figures) for name, figures in rounds.items()], 0, 0.2) == expected
 

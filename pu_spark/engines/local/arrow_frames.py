@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pu_spark.core.errors import InputError
-from pu_spark.data.arrow_values import standardised
+from pu_spark.data.arrow_values import standardized
 from pu_spark.data.roles import Roles
 from pu_spark.data.schema import Field, Schema, standard_type, unusable_type
 from pu_spark.engines.local.table import LocalTable
@@ -28,7 +28,7 @@ def table_of(frame: Any, name: str) -> LocalTable:
     fields, arrays = [], []
     for position, column in enumerate(names):
         values = _arrow_column(frame, position)
-        array = without_nan(standardised(values))
+        array = without_nan(standardized(values))
         is_empty = array.null_count == len(array) and not pa.types.is_struct(array.type)
         fields.append(Field(column, standard_type(array.type), is_empty, is_number_codes(values)))
         arrays.append(array)
@@ -56,7 +56,7 @@ def is_number_codes(values: pa.Array | pa.ChunkedArray) -> bool:
     if not pa.types.is_dictionary(values.type) or values.type.ordered:
         return False
     if pa.types.is_floating(values.type.value_type):  # as whole numbers become beside a NaN
-        numbers = without_nan(standardised(values))
+        numbers = without_nan(standardized(values))
         return bool(pc.all(pc.equal(pc.floor(numbers), numbers)).as_py())
     return pa.types.is_integer(values.type.value_type)
 

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from pu_spark.core.errors import InputError
 from pu_spark.core.secrets import first_line, without_secrets
 from pu_spark.data import locations
-from pu_spark.data.arrow_values import standardised
+from pu_spark.data.arrow_values import standardized
 from pu_spark.data.files.footers import Footer, read_footer
 from pu_spark.data.files.listing import DataFile, check_unchanged, local_files, table_files
 from pu_spark.data.files.merging import UNNAMED_INDEX, Part, merge
@@ -179,7 +179,7 @@ def _column(field: Field, part: Part, stored: pa.Table) -> pa.Array:
         values = pa.array(counted[1] + counted[2] * np.arange(len(stored)))
     else:
         values = pa.repeat(pa.scalar(part.constants.get(field.name), pa.string()), len(stored))
-    target = standardised(pa.nulls(0, field.type)).type
+    target = standardized(pa.nulls(0, field.type)).type
     if values.null_count == len(values) or (field.kind is None and field.type != pa.binary()):
         return pa.nulls(len(values), target)
-    return standardised(values).cast(target, safe=False)
+    return standardized(values).cast(target, safe=False)

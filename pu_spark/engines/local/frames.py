@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from pu_spark.core.contracts import Output
-from pu_spark.data.arrow_values import standardised
+from pu_spark.data.arrow_values import standardized
 from pu_spark.data.roles import Roles
 from pu_spark.data.schema import Field, Schema, is_list, standard_type, unusable_type
 from pu_spark.engines.interface import Table
@@ -70,7 +70,7 @@ def _to_arrow(values: pd.Series) -> pa.Array:
         array = pa.array(values.values if is_numpy else values, from_pandas=True)
         if isinstance(array.type, pa.BaseExtensionType):  # UUIDs, periods and intervals
             array = pa.array(values.astype(object).map(str, na_action="ignore"), from_pandas=True)
-        array = standardised(array)
+        array = standardized(array)
     except (pa.ArrowException, TypeError, OverflowError, UnicodeError):
         description = "mixed Python objects" if values.dtype == object else str(values.dtype)
         return pa.nulls(len(values), unusable_type(description))

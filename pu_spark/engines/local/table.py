@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from pu_spark.core.contracts import Output, Result
 from pu_spark.core.parcels import Parcel, Parcels, by_bucket
-from pu_spark.data.arrow_values import plain_values, standardised, value_sizes
+from pu_spark.data.arrow_values import plain_values, standardized, value_sizes
 from pu_spark.data.ids import hash_keys, id_text, id_texts, spelled
 from pu_spark.data.roles import Roles
 from pu_spark.data.rows import Mark, Rows
@@ -32,7 +32,7 @@ class _Keys(NamedTuple):
 
 class LocalTable(Table):
     def __init__(self, schema: Schema, arrays: Iterable[pa.Array]) -> None:
-        """`arrays` are standardised, and in the order of the schema."""
+        """`arrays` are standardized, and in the order of the schema."""
         self.schema = schema
         self.arrays = dict(zip(schema.names, arrays, strict=True))
         self._rows = len(next(iter(self.arrays.values()), []))
@@ -43,7 +43,7 @@ class LocalTable(Table):
     def of(cls, rows: pa.Table, name: str) -> Self:
         pairs = zip(rows.column_names, rows.columns, strict=True)
         fields = [Field(own, standard_type(each.type), each.null_count == len(each)) for own, each in pairs]
-        return cls(Schema(name, fields), map(standardised, rows.columns))
+        return cls(Schema(name, fields), map(standardized, rows.columns))
 
     def _keys(self, roles: Roles) -> _Keys:
         recipe = repr((roles.ids, roles.groups, roles.seed))

@@ -52,7 +52,7 @@ _JAVA_OPTIONS = (
     "-XX:+UseG1GC -XX:G1HeapRegionSize=4m",
     "-XX:InitialRAMPercentage=5 -XX:GCTimeRatio=2",  # the heap grows when it must, and not to save collections
     "-XX:+IgnoreUnrecognizedVMOptions -XX:+UseTransparentHugePages",  # which only Linux has
-    # Only code that runs for every row repays the optimising compiler. Spark's planner would keep it busy for nothing.
+    # Only code that runs for every row repays the optimizing compiler. Spark's planner would keep it busy for nothing.
     "-XX:Tier4InvocationThreshold=200000 -XX:Tier4MinInvocationThreshold=20000",
     "-XX:Tier4CompileThreshold=600000 -XX:Tier4BackEdgeThreshold=300000",
     "-Darrow.enable_unsafe_memory_access=true",  # Spark has made room for each value that Arrow would check again

@@ -40,7 +40,7 @@ class NoiseFilter(Method):
     guard: bool = True
     """Protect hard and rare classes from being flagged as noise."""
     trusted_classes: Annotated[tuple[str, ...], BeforeValidator(_class_names)] = ()
-    """Classes whose labels are right. No row that is labelled with one is flagged."""
+    """Classes whose labels are right. No row that is labeled with one is flagged."""
     find_sources: bool = True
     """Look for values of a category, such as one clerk, whose labels disagree with the other columns."""
 
@@ -68,7 +68,7 @@ class NoiseFilter(Method):
 
     def check(self, source: Source) -> None:
         if (rows := len(source.sample())) < _FEWEST_ROWS:
-            raise InputError(f"The table has {rows} labelled rows, and a filter needs at least {_FEWEST_ROWS}.")
+            raise InputError(f"The table has {rows} labeled rows, and a filter needs at least {_FEWEST_ROWS}.")
         self.trusted(source)
 
     def trusted(self, source: Source) -> list[int]:
@@ -77,7 +77,7 @@ class NoiseFilter(Method):
         numbers |= {name: at for at, name in enumerate(source.classes)}
         for name in self.trusted_classes:
             if name not in numbers and name.casefold() not in numbers:
-                raise InputError(f"trusted_classes: no row is labelled '{name}'. {did_you_mean(name, source.classes)}")
+                raise InputError(f"trusted_classes: no row is labeled '{name}'. {did_you_mean(name, source.classes)}")
         return [numbers[name if name in numbers else name.casefold()] for name in self.trusted_classes]
 
     def fit(self, source: Source) -> tuple[Model, list[Metric]]:
@@ -105,8 +105,8 @@ class NoiseFilter(Method):
         doubted_classes = np.setdiff1d(votes.batch.labels, trusted)
         if guard is not None and len(spared := doubted_classes[~guard.judged[doubted_classes]]):
             source.warn(
-                f"No row labelled {listing(np.array(source.classes)[spared])} is flagged: the forest can "
-                "barely recognise such rows, so it cannot tell wrong labels from hard cases."
+                f"No row labeled {listing(np.array(source.classes)[spared])} is flagged: the forest can "
+                "barely recognize such rows, so it cannot tell wrong labels from hard cases."
             )
         errors = RandomErrors(overall_rate(votes, noise_rates(votes, trusted)))
         return NoiseModel(voter, self.decide(source, votes), guard, errors, trusted)

@@ -107,11 +107,11 @@ class IPF(_Iterative):
 class FusionRound:
     judges: list[Judge]
     neighbours: Neighbours
-    weights: np.ndarray  # of each neighbour: how clean its own surroundings are, and how far it can be trusted
+    weights: np.ndarray  # of each neighbor: how clean its own surroundings are, and how far it can be trusted
     neighbour_count: int
 
     def removes(self, data: LearnerData) -> np.ndarray:
-        """The outvoted rows whose noise score is above 0: neighbours of other classes outweigh those of their own."""
+        """The outvoted rows whose noise score is above 0: neighbors of other classes outweigh those of their own."""
         removed = outvoted(self.judges, data, 2)
         near, _ = self.neighbours.nearest(data.take(removed), self.neighbour_count)
         sides = np.where(self.neighbours.labels[near] == data.batch.labels[removed, None], -1, 1)
@@ -135,7 +135,7 @@ def _fusion_round(data: LearnerData, classes: int, seed: int) -> Round:
 
 
 class INFFC(_Iterative):
-    """Flags a row that a tree, 3-NN and logistic regression get wrong and its neighbours oppose; then repeats."""
+    """Flags a row that a tree, 3-NN and logistic regression get wrong and its neighbors oppose; then repeats."""
 
     name: ClassVar[str] = "inffc"
     rows: ClassVar[int] = COMMITTEE_ROWS // 2

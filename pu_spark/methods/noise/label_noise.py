@@ -86,7 +86,7 @@ class LabelNoise(NoiseFilter):
 
 
 def _logistic(data: LearnerData, weights: np.ndarray, seed: int) -> Classifier:
-    """Logistic regression, penalised less when there is text: a row's words together have a length of only one."""
+    """Logistic regression, penalized less when there is text: a row's words together have a length of only one."""
     return logistic(data, weights * (10 if data.batch.features.words else 1), seed)
 
 

@@ -173,12 +173,12 @@ class NoiseModel(Model):
         answers = [] if self.answers is None else [Metric("answers", len(self.answers.keys))]
         return [Metric("vote_agreement", float(agreement)), *_mean_auc(votes, voted), *own, *sources, *answers]
 
-    def summarise(self, counts: Any) -> tuple[dict[str, int], list[Metric]]:
-        labelled = counts.dropna(subset="given_label").assign(flagged=lambda rows: rows["count"] * rows.is_label_issue)
-        by_class = labelled.groupby("given_label")[["count", "flagged"]].sum()
+    def summarize(self, counts: Any) -> tuple[dict[str, int], list[Metric]]:
+        labeled = counts.dropna(subset="given_label").assign(flagged=lambda rows: rows["count"] * rows.is_label_issue)
+        by_class = labeled.groupby("given_label")[["count", "flagged"]].sum()
         rows, flagged = map(int, by_class.sum())
         rates = [Metric(f"flag_rate:{name}", rate) for name, rate in (by_class.flagged / by_class["count"]).items()]
-        by_pair = labelled[labelled.flagged > 0].groupby(["given_label", "corrected_label"]).flagged.sum()
+        by_pair = labeled[labeled.flagged > 0].groupby(["given_label", "corrected_label"]).flagged.sum()
         pairs = [
             Metric(f"suggested:{json.dumps(pair, ensure_ascii=False)}", float(count))
             for pair, count in by_pair.sort_values(ascending=False, kind="stable")[:_MOST_PAIRS].items()

@@ -123,7 +123,7 @@ class SimilarRows:
     space: RowSpace
     points: np.ndarray  # [anchor, coordinate]. The anchors are the rows that it learned from
     word_vectors: SparseRows  # [anchor, piece]
-    spread: float  # the anchors' mean squared distance from their centre
+    spread: float  # the anchors' mean squared distance from their center
     coefficients: np.ndarray  # [fold, anchor, class]; zero for the fold's own anchors
 
     def shares(self, batch: Batch) -> np.ndarray:

@@ -122,7 +122,7 @@ class PUModel(Model):
     def evaluate(self, sample: Batch) -> list[Metric]:
         return self.metrics(sample, rank_sample(self.ranker, sample))
 
-    def summarise(self, counts: Any) -> tuple[dict[str, int], list[Metric]]:
+    def summarize(self, counts: Any) -> tuple[dict[str, int], list[Metric]]:
         kinds = {
             "labeled": counts.is_labeled,
             "unlabeled": ~counts.is_labeled,

@@ -52,7 +52,7 @@ class SpyST(Spy):
 
 
 class ISpyST(SpyST):
-    """spyst, with the positives nearest the K-means centres of P as spies."""
+    """spyst, with the positives nearest the K-means centers of P as spies."""
 
     name: ClassVar[str] = "ispyst"
     negatives: Negatives = "central_spies"

@@ -1,6 +1,6 @@
-"""Splits the chance of being labelled into two logistic regressions: Pr(s=1 | x) = f(x) · e(x).
+"""Splits the chance of being labeled into two logistic regressions: Pr(s=1 | x) = f(x) · e(x).
 
-f is the chance of being positive, and the propensity e the chance that a positive is labelled. The E step gives each
+f is the chance of being positive, and the propensity e the chance that a positive is labeled. The E step gives each
 row its chance ŷ of being positive. The M step fits f to ŷ, and e to s with weights ŷ. The likelihood has a long, nearly
 flat ridge, on which f and e trade a column's effect, and plain EM crawls along it. So L-BFGS takes the M steps: after
 an E step, the two regressions' gradients are the likelihood's own.
@@ -34,7 +34,7 @@ class _Fit(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Labelling:
+class Labeling:
     """Which rows got a label, beside what a ranker makes of them."""
 
     is_known: np.ndarray
@@ -42,12 +42,12 @@ class Labelling:
     log_odds: np.ndarray  # of the ranker's held-out score; f builds on it
     label_frequency: float | None  # from a stated prior
 
-    def take(self, rows: np.ndarray) -> "Labelling":
-        return Labelling(self.is_known[rows], self.weights[rows], self.log_odds[rows], self.label_frequency)
+    def take(self, rows: np.ndarray) -> "Labeling":
+        return Labeling(self.is_known[rows], self.weights[rows], self.log_odds[rows], self.label_frequency)
 
     def propensity_slopes(self, terms: np.ndarray) -> np.ndarray:
         """What each of these [row, term] adds to the log-odds of e."""
-        # The ranker has learned the terms' effect. Taking it out leaves all of it in the two penalised slopes.
+        # The ranker has learned the terms' effect. Taking it out leaves all of it in the two penalized slopes.
         design = _with_intercept(terms)
         gram = (design.T * self.weights) @ design + _SLIGHT * np.eye(design.shape[1])
         rest = self.log_odds - design @ np.linalg.solve(gram, (self.weights * self.log_odds) @ design)

@@ -1,4 +1,4 @@
-"""The columns that a chance of being labelled may depend on, as terms for a logistic regression."""
+"""The columns that a chance of being labeled may depend on, as terms for a logistic regression."""
 
 from typing import Self
 

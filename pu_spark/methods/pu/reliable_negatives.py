@@ -26,7 +26,7 @@ def random_spies(data: LearnerData, share: float) -> np.ndarray:
 
 
 def central_spies(data: LearnerData, share: float, clusters: int, seed: int) -> np.ndarray:
-    """The positives nearest the K-means centres of P, shared out by cluster size."""
+    """The positives nearest the K-means centers of P, shared out by cluster size."""
     from sklearn.cluster import KMeans
 
     known = np.flatnonzero(data.batch.labels == 1)

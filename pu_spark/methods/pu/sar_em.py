@@ -1,4 +1,4 @@
-"""SAR-EM, after Bekker et al. (2019), for positives whose chance of being labelled depends on some columns."""
+"""SAR-EM, after Bekker et al. (2019), for positives whose chance of being labeled depends on some columns."""
 
 from dataclasses import replace
 from typing import Annotated, ClassVar
@@ -14,7 +14,7 @@ from pu_spark.estimates.ranking import HeldOut, rows_a_group
 from pu_spark.methods.pu.bagging import PUBagging
 from pu_spark.methods.pu.base import PUMethod, Ranker, Ranking, rank_sample
 from pu_spark.methods.pu.one_step import stated_label_frequency
-from pu_spark.methods.pu.propensity import Labelling
+from pu_spark.methods.pu.propensity import Labeling
 from pu_spark.methods.pu.propensity_columns import PropensityColumn, resolved, usable_columns
 
 _SCORE_MARGIN = 0.003  # keeps a score of 0 or 1 finite as log-odds
@@ -88,12 +88,12 @@ def _as_list(names: object) -> object:
 
 
 class SarEM(PUMethod):
-    """PU bagging, corrected by EM for a chance of being labelled that depends on some columns."""
+    """PU bagging, corrected by EM for a chance of being labeled that depends on some columns."""
 
     name: ClassVar[str] = "sar_em"
 
     propensity_columns: Annotated[list[str], BeforeValidator(_as_list)] = Field(default_factory=list)
-    """The features that labelling depends on. By default all are tried, and one is kept if the evidence is clear."""
+    """The features that labeling depends on. By default all are tried, and one is kept if the evidence is clear."""
     trees: int = Field(300, ge=FOLDS, le=10_000)
     """Number of bags."""
 
@@ -103,25 +103,25 @@ class SarEM(PUMethod):
 
     def learn(self, source: Source, sample: Batch) -> Ranker:
         g = PUBagging(trees=self.trees).learn_plain(source, sample)
-        rows, labelling = _labelling(source, sample, g)
+        rows, labeling = _labeling(source, sample, g)
         # Ranks are among U. Among the positives, a narrow range that they all lie in would be stretched wide.
         unlabeled = np.flatnonzero(sample.labels == 0)
         usual = sample.take(unlabeled[:: len(unlabeled) // _ROWS_FOR_RANKS + 1]).features
-        names = resolved(self.propensity_columns, usual.layout) or _best_column(rows, labelling, usual)
+        names = resolved(self.propensity_columns, usual.layout) or _best_column(rows, labeling, usual)
         if not names:
             source.warn(
-                "sar_em found no column that labelling clearly depends on, so it ranks as pu_bagging does "
+                "sar_em found no column that labeling clearly depends on, so it ranks as pu_bagging does "
                 "with `stages: 1`. The labels alone seldom show one: name it in `propensity_columns`."
             )
         columns = [PropensityColumn.fit(name, usual) for name in names]
         terms = _terms(columns, rows.features)
-        centres = terms[labelling.is_known].mean(axis=0)
+        centres = terms[labeling.is_known].mean(axis=0)
         terms -= centres
         slopes, ranges = [], []
         for fold in range(FOLDS):
             kept = folds(rows.groups) != fold
-            slopes.append(labelling.take(kept).propensity_slopes(terms[kept]))
-            of_known = terms[kept & labelling.is_known]
+            slopes.append(labeling.take(kept).propensity_slopes(terms[kept]))
+            of_known = terms[kept & labeling.is_known]
             ranges.append([of_known.min(axis=0, initial=0), of_known.max(axis=0, initial=0)])
         return PropensityAdjusted(
             g, columns, centres, np.array(slopes), np.array(ranges), _SCORE_MARGIN, _LARGEST_EFFECT
@@ -136,8 +136,8 @@ def _terms(columns: list[PropensityColumn], features: Features) -> np.ndarray:
     return np.hstack([np.empty((len(features), 0)), *(column.terms(features) for column in columns)])
 
 
-def _labelling(source: Source, sample: Batch, g: Ranker) -> tuple[Batch, Labelling]:
-    """A weighted draw of the sample to fit the propensity on. It favours U's high scores, which tell most."""
+def _labeling(source: Source, sample: Batch, g: Ranker) -> tuple[Batch, Labeling]:
+    """A weighted draw of the sample to fit the propensity on. It favors U's high scores, which tell most."""
     # Rounded, so that engines that differ in a score's last bits take the same steps.
     log_odds = np.round(_log_odds(rank_sample(g, sample).held_out, _SCORE_MARGIN), 6)
     known = sample.labels == 1
@@ -149,21 +149,21 @@ def _labelling(source: Source, sample: Batch, g: Ranker) -> tuple[Batch, Labelli
     drawn = (uniform(sample.keys, "propensity") < rates) & ~np.isnan(log_odds)
     weights = sample.weights[drawn] / rates[drawn]
     weights /= weights[known[drawn]].mean()
-    return sample.take(drawn), Labelling(known[drawn], weights, log_odds[drawn], stated_label_frequency(source, sample))
+    return sample.take(drawn), Labeling(known[drawn], weights, log_odds[drawn], stated_label_frequency(source, sample))
 
 
-def _best_column(rows: Batch, labelling: Labelling, usual: Features) -> list[str]:
-    """The column that labelling most clearly depends on, if there is one. Those most tied to the label are tried."""
-    known = labelling.is_known
+def _best_column(rows: Batch, labeling: Labeling, usual: Features) -> list[str]:
+    """The column that labeling most clearly depends on, if there is one. Those most tied to the label are tried."""
+    known = labeling.is_known
     terms = {name: PropensityColumn.fit(name, usual).terms(rows.features) for name in usable_columns(usual.layout)}
     least = max(_LEAST_EVIDENCE, _EVIDENCE_A_POSITIVE * known.sum()) * rows_a_group(rows.groups[known])
 
     def tie_to_label(name: str) -> float:
-        gaps = terms[name][known].mean(axis=0) - np.average(terms[name], axis=0, weights=labelling.weights)
+        gaps = terms[name][known].mean(axis=0) - np.average(terms[name], axis=0, weights=labeling.weights)
         return float(np.max(np.abs(gaps) / (terms[name].std(axis=0) + 1e-9)))
 
     evidence = {
-        name: labelling.evidence(terms[name]) - _EVIDENCE_A_TERM * (terms[name].shape[1] - 1)
+        name: labeling.evidence(terms[name]) - _EVIDENCE_A_TERM * (terms[name].shape[1] - 1)
         for name in sorted(terms, key=tie_to_label, reverse=True)[:_MOST_CANDIDATES]
     }
     best = max(evidence, key=evidence.__getitem__, default=None)

@@ -11,7 +11,7 @@ from pu_spark.review.leaks.status import status_findings
 from pu_spark.review.leaks.suspects import screening_sample
 from pu_spark.review.leaks.time_order import time_findings
 
-_COPY_ERRORS = 0.02  # how often neighbours in a copy of the labels differ in label, as a share of chance
+_COPY_ERRORS = 0.02  # how often neighbors in a copy of the labels differ in label, as a share of chance
 
 
 class LeakError(InputError):

@@ -1,4 +1,4 @@
-"""Recognises the columns that may say how old a row is, however they are written."""
+"""Recognizes the columns that may say how old a row is, however they are written."""
 
 import re
 from collections.abc import Sequence

@@ -23,7 +23,7 @@ MIN_POSITIVES = 10
 
 
 @dataclass(frozen=True)
-class LabelledTable:
+class LabeledTable:
     table: Table
     selection: Selection
     task: Task
@@ -78,7 +78,7 @@ def label_rows(
     negatives: IdList | None = None,
     verdicts: Mapping[Mark, pa.Table] | None = None,
     trained: TrainedModel | None = None,
-) -> LabelledTable:
+) -> LabeledTable:
     """Settle the columns' roles and count each class. With `trained`, the table is read as that model needs."""
     schema = table.schema
     roles = Roles.of(settings, schema)
@@ -120,7 +120,7 @@ def label_rows(
         for each in strata
     ]
     selection = Selection(roles, columns, marks, numbers, negative_labels)
-    return LabelledTable(table, selection, task, classes, strata, sizes_by_column, lists.get(Mark.LISTED))
+    return LabeledTable(table, selection, task, classes, strata, sizes_by_column, lists.get(Mark.LISTED))
 
 
 def _check_negatives_found(listed: int, strata: list[Stratum], source: str, table: str, warn: Warn) -> None:
@@ -148,54 +148,54 @@ def _check_survey(table: str, roles: Roles, strata: list[Stratum], width: int, s
     check_width(width, table)
 
 
-def check_rows(labelled: LabelledTable, warn: Warn) -> None:
+def check_rows(labeled: LabeledTable, warn: Warn) -> None:
     """Refuse a table with no rows or with repeated ids, and warn of listed positives that it lacks."""
-    table = labelled.table.schema.table
-    if not labelled.rows:
+    table = labeled.table.schema.table
+    if not labeled.rows:
         raise InputError(f"{table} has no rows. Check `input`, and `where` if you set it.")
-    if repeated := labelled.table.repeated_ids(labelled.roles, labelled.rows):
+    if repeated := labeled.table.repeated_ids(labeled.roles, labeled.rows):
         raise InputError(
-            f"The id ({listing(labelled.roles.ids)}) is not unique in {table}: {listing(repeated[:5])} repeat. "
+            f"The id ({listing(labeled.roles.ids)}) is not unique in {table}: {listing(repeated[:5])} repeat. "
             "Remove the repeats, add a column to `id`, or choose one snapshot with `where`."
         )
-    if absent := _absent_positives(labelled):
+    if absent := _absent_positives(labeled):
         warn(absent)
 
 
-def _absent_positives(labelled: LabelledTable) -> str:
+def _absent_positives(labeled: LabeledTable) -> str:
     """A sentence on the listed ids that are not in the table; empty when there are none."""
-    listed = labelled.listed
-    present = sum(stratum.rows for stratum in labelled.strata if stratum.marks & Mark.LISTED)
+    listed = labeled.listed
+    present = sum(stratum.rows for stratum in labeled.strata if stratum.marks & Mark.LISTED)
     if listed is None or present == len(listed):
         return ""
-    absent = listed.take(np.setdiff1d(np.arange(len(listed)), labelled.look_up(listed)[0]))
+    absent = listed.take(np.setdiff1d(np.arange(len(listed)), labeled.look_up(listed)[0]))
     examples = spelled(absent.sort_by([(name, "ascending") for name in absent.column_names])[:5])
-    return f"{len(absent):,} listed positives are not in {labelled.table.schema.table}, such as {listing(examples)}."
+    return f"{len(absent):,} listed positives are not in {labeled.table.schema.table}, such as {listing(examples)}."
 
 
-def check_classes(labelled: LabelledTable, settings: TableSettings) -> None:
+def check_classes(labeled: LabeledTable, settings: TableSettings) -> None:
     """Refuse labels that no model can be fitted to."""
-    table = labelled.table.schema.table
-    label = labelled.roles.label
-    if labelled.task == "noise":
-        if len(labelled.classes) < 2:
-            raise InputError(f"Column '{label}' holds {len(labelled.classes)} class, and a filter needs two or more.")
+    table = labeled.table.schema.table
+    label = labeled.roles.label
+    if labeled.task == "noise":
+        if len(labeled.classes) < 2:
+            raise InputError(f"Column '{label}' holds {len(labeled.classes)} class, and a filter needs two or more.")
         return
-    if label is None and labelled.listed is None:
+    if label is None and labeled.listed is None:
         raise InputError("Give `label`, a column that marks the known positives, or `positives`, a list of ids.")
-    unlabeled, positives = labelled.class_rows
+    unlabeled, positives = labeled.class_rows
     if positives < MIN_POSITIVES:
-        values = sorted({"null" if stratum.label is None else stratum.label for stratum in labelled.strata})
-        hint = f"Column '{label}' holds {listing(values)}." if label else _absent_positives(labelled)
+        values = sorted({"null" if stratum.label is None else stratum.label for stratum in labeled.strata})
+        hint = f"Column '{label}' holds {listing(values)}." if label else _absent_positives(labeled)
         raise InputError(f"{table} has {positives} known positives, and at least {MIN_POSITIVES} are needed. {hint}")
-    if isinstance(settings.prior, float) and settings.prior <= positives / labelled.rows:
+    if isinstance(settings.prior, float) and settings.prior <= positives / labeled.rows:
         raise InputError(
-            f"`prior` is {settings.prior:g}, but the known positives alone are {positives / labelled.rows:.3g} of the "
+            f"`prior` is {settings.prior:g}, but the known positives alone are {positives / labeled.rows:.3g} of the "
             "rows. It counts known and hidden positives together; for the hidden share alone, use `unlabeled_prior`."
         )
     if not unlabeled:
         raise InputError(f"Every row of {table} is a known positive. Add the unlabeled rows to be ranked.")
-    if unlabeled == labelled.cleared_rows and any(stratum.marks & Mark.NEGATIVE for stratum in labelled.strata):
+    if unlabeled == labeled.cleared_rows and any(stratum.marks & Mark.NEGATIVE for stratum in labeled.strata):
         raise InputError(
             f"Every row of {table} is a known positive or a cleared case, so none is left to rank. "
             "`negative_label` and `negatives` are for rows that someone has checked, not for all the others."
