@@ -4,6 +4,7 @@ import numpy as np
 
 from pu_spark.core.batch import Batch
 from pu_spark.estimates.mixing import best_shares, log_odds
+from pu_spark.estimates.ranking import rows_a_group
 from pu_spark.methods.pu.kinds import TREES, USUAL_SHARES
 from pu_spark.methods.pu.members import Members
 
@@ -24,7 +25,8 @@ def mixed_by_evidence(members: Members, sample: Batch, saves_time: bool) -> Memb
         means, labels = means[:, is_judged], rows.labels[is_judged]
         least = np.where(np.array(names) == TREES, _LEAST_FOR_TREES, 0)
         if 0 < labels.sum() < len(labels):
-            shares = best_shares(lambda tried: log_odds(tried @ means), shares, labels, np.ones(len(labels)), least)
+            weights = np.full(len(labels), 1 / rows_a_group(rows.groups[rows.labels == 1]))  # a group is one witness
+            shares = best_shares(lambda tried: log_odds(tried @ means), shares, labels, weights, least)
     if saves_time:
         shares = shares * (shares > _LEAST_WORTH_ITS_TIME)
     return members.with_shares(dict(zip(names, shares.tolist(), strict=True)))

@@ -15,7 +15,7 @@ from pu_spark.core.batch import Batch
 from pu_spark.core.contracts import Metric, Source
 from pu_spark.core.storable import storable
 from pu_spark.estimates.mixing import best_shares, log_odds
-from pu_spark.estimates.ranking import HeldOut
+from pu_spark.estimates.ranking import HeldOut, rows_a_group
 from pu_spark.estimates.thresholds import score_cut
 from pu_spark.methods.pu.base import Ranking
 from pu_spark.methods.pu.hard_negatives import Draw
@@ -109,6 +109,7 @@ def _second_round(
     rows = sample.take(sample.labels == 1).joined(hard)
     second = SecondRound(learn(rows), draw, len(hard), share=0.0)
     margins = second.margins(first.members.held_out(rows)[0], second.bags.members.held_out(rows)[0])
-    weights = rows.weights / rows.weights[rows.labels == 1].mean()
+    is_known = rows.labels == 1
+    weights = rows.weights / rows.weights[is_known].mean() / rows_a_group(rows.groups[is_known])
     _, share = best_shares(lambda shares: shares @ margins, _USUAL_SHARES, rows.labels, weights)
     return replace(second, share=float(share)) if share else None
