@@ -3,6 +3,7 @@
 stage:NAME:SECONDS[:python]  SIGKILL this long after the stage begins, to Python and the JVM or to Python alone
 cached:NAME:SECONDS[:python] the same, with Spark caching and writing the results, as it does on a cluster
 commit:N[:python]            SIGKILL just after the Nth commit
+commit:N:term                SIGTERM to Python instead
 worker:FILE, executor:FILE   the first scoring task kills its Python worker, or its executor, and leaves FILE
 """
 
@@ -25,6 +26,8 @@ commits = []
 
 
 def die():
+    if details[-1] == "term":
+        signal.raise_signal(signal.SIGTERM)
     logging.shutdown()
     os.kill(os.getpid() if details[-1] == "python" else -os.getpgid(0), signal.SIGKILL)
 

@@ -5,7 +5,6 @@ import os
 import shutil
 import signal
 import subprocess
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -58,11 +57,7 @@ def test_a_new_date_that_is_half_published_is_not_the_latest(job):
 
 @on_spark
 def test_a_run_that_is_told_to_stop_is_recorded(job):
-    process = job.start()
-    while len(DeltaTable(job.out / "models").file_uris()) < 2 and process.poll() is None:
-        time.sleep(0.2)
-    process.terminate()
-    assert process.wait() == 1
+    assert job.start(fault="commit:1:term").wait() == 1
     assert job.statuses() == ["succeeded", "failed"]
     job.assert_recovers()
 
