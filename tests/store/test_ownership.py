@@ -73,4 +73,4 @@ def test_a_schema_keeps_its_own_table(spark, job):
     spark.sql(f"CREATE TABLE shared.label_issues USING parquet AS SELECT DATE '{FIRST}' AS run_date")
     with pytest.raises(pu.InputError, match=r"did not write shared\.label_issues"):
         job.run(ROWS, output="shared", engine="spark")
-    assert [table.name for table in spark.catalog.listTables("shared") if not table.isTemporary] == ["label_issues"]
+    assert [row.tableName for row in spark.sql("SHOW TABLES IN shared").collect() if row.namespace] == ["label_issues"]
