@@ -1,7 +1,11 @@
 PYTHON ?= python3
+NEWEST_PYTHON ?= python3.15
+# Spark 3.5 and Airflow 2 run on no current Python or Java.
+OLDEST_PYTHON ?= python3.11
+OLDEST_JAVA_HOME ?= $(firstword $(wildcard /usr/lib/jvm/java-17-openjdk*))
 BIN := .venv/bin
 
-.PHONY: demo test quick-test spark-test fault-test lowest-test deploy-test s3-test hadoop-test lint pack setup deploy-setup benchmark-setup
+.PHONY: demo test quick-test spark-test fault-test newest-test lowest-test deploy-test s3-test hadoop-test lint pack setup deploy-setup benchmark-setup
 
 demo: setup
 	$(BIN)/pu-spark demo --engine spark
@@ -18,10 +22,14 @@ spark-test: setup
 fault-test: setup
 	$(BIN)/pytest -m "not deploy" tests/faults
 
+# .venv follows .python-version, which is 3.14 until Airflow and CatBoost support 3.15. The product itself does.
+newest-test: .tools/newest/installed
+	.tools/newest/bin/pytest tests/formats tests/test_cli.py tests/spark/test_parity.py
+
 # The lowest versions include Spark 3.5 and Delta 3. Two tests hold only at the versions in constraints.txt:
 # the jar's name, and a stored scikit-learn learner.
 lowest-test: .tools/lowest/installed
-	.tools/lowest/bin/pytest --ignore tests/methods --ignore tests/review \
+	JAVA_HOME=$(OLDEST_JAVA_HOME) .tools/lowest/bin/pytest --ignore tests/methods --ignore tests/review \
 		-k "not installed_versions and not scikit_learn and (not test_parity or 17 or hash_alike or ml_vectors)"
 
 deploy-test: deploy-setup
@@ -47,12 +55,14 @@ setup: .venv/installed
 
 deploy-setup: .venv/connect-installed .tools/airflow/installed .tools/airflow2/installed
 
+# pulearn asks for an older NumPy, which it does not need.
 benchmark-setup: setup
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[benchmarks]"
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --no-deps pulearn
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' \
-		|| { echo "pu_spark needs Python 3.11 or later. Name one: make PYTHON=python3.12"; exit 1; }
+		|| { echo "pu_spark needs Python 3.11 or later. Name one: make PYTHON=python3.14"; exit 1; }
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable ".[dev]"
 	touch $@
@@ -61,13 +71,19 @@ benchmark-setup: setup
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable ".[connect]"
 	touch $@
 
+.tools/newest/installed: pyproject.toml constraints.txt
+	$(NEWEST_PYTHON) -m venv --clear .tools/newest
+	.tools/newest/bin/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
 .tools/lowest/installed: pyproject.toml
-	$(PYTHON) -m venv --clear .tools/lowest
-	$(PYTHON) tests/lowest_versions.py >.tools/lowest/constraints.txt
+	$(OLDEST_PYTHON) -m venv --clear .tools/lowest
+	$(OLDEST_PYTHON) tests/lowest_versions.py >.tools/lowest/constraints.txt
 	.tools/lowest/bin/python -m pip install --quiet --disable-pip-version-check --constraint .tools/lowest/constraints.txt \
 		--editable . chispa hypothesis polars pytest
 	touch $@
 
+.tools/airflow2/installed: override PYTHON = $(OLDEST_PYTHON)
 .tools/airflow/installed .tools/airflow2/installed: .tools/%/installed: tests/deploy/%-requirements.txt
 	$(PYTHON) -m venv --clear $(@D)
 	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile --no-deps --requirement $<

@@ -81,8 +81,13 @@ def test_a_missing_java_is_explained(tmp_path):
 
 
 def test_a_jar_that_cannot_be_fetched_is_explained():
-    output = "java.lang.RuntimeException: [unresolved dependency: io.delta#delta-spark_4.2_2.13;4.4.1: not found]"
-    assert "download io.delta#delta-spark_4.2_2.13;4.4.1. " in _why_no_jvm(output)
+    output = "java.lang.RuntimeException: [unresolved dependency: io.delta#delta-spark_4.3_2.13;4.5.0: not found]"
+    assert "download io.delta#delta-spark_4.3_2.13;4.5.0. " in _why_no_jvm(output)
+
+
+def test_a_java_that_is_too_new_for_spark_is_explained():
+    output = 'Exception in thread "main" java.lang.UnsupportedOperationException: getSubject is not supported'
+    assert "Install Java 17" in _why_no_jvm(output)
 
 
 def test_an_entry_files_method_applies_only_where_the_config_names_none():

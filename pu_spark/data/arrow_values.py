@@ -48,7 +48,8 @@ def plain_values(array: pa.Array, kind: Kind) -> pd.Series:
         array = array if is_string(array.type) else id_text(array).cast(pa.large_string())
     else:
         array = _floats(array)
-    return pd.Series(array.to_numpy(zero_copy_only=False), copy=False)
+    values = array.to_numpy(zero_copy_only=False)
+    return pd.Series(values, dtype=values.dtype, copy=False)  # left to guess, pandas 3 gives strings a type of its own
 
 
 def _floats(array: pa.Array) -> pa.Array:

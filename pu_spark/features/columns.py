@@ -11,7 +11,7 @@ Kind = Literal[
     "number",  # floats; booleans are 0 and 1
     "date",  # floats, days since 1970
     "timestamp",  # floats, seconds since 1970 in UTC
-    "category",  # strings
+    "category",  # strings, which are always Python objects, with None for a null
     "text",  # strings, to be split into words
     "tags",  # strings: the items of an array, joined by TAG_SEPARATOR
     "vector",  # arrays of floats

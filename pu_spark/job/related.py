@@ -91,7 +91,7 @@ def _keys(rows: Rows, entity_values: Sequence[pd.Series], has_groups: bool) -> l
 
 def _distinct(values: pd.Series) -> pd.Index:
     """The values that can be shared: not a missing or blank one."""
-    distinct = pd.Index(values.dropna().unique())
+    distinct = pd.Index(values.dropna().unique(), dtype=values.dtype)
     return thread_safe_index(distinct[np.array([bool(str(each).strip()) for each in distinct], bool)])
 
 

@@ -226,6 +226,8 @@ def _jvm_output() -> Iterator[Path]:
 def _why_no_jvm(output: str) -> str:
     if "UnsupportedClassVersionError" in output:
         return f"Spark needs Java {JAVA_VERSIONS}, and this Java is older. Install one, and point JAVA_HOME at it."
+    if "getSubject is" in output:  # Hadoop before 3.4.3 makes a call that Java 23 dropped
+        return f"This Java is too new for Spark {SPARK_LINE}. Install Java 17, and point JAVA_HOME at it."
     if failed := re.search(r"(?:unresolved dependency|download failed): ([^\s:]+)", output):
         return (
             f"Spark could not download {failed[1]}. It fetches the Delta Lake jar from Maven Central on first "

@@ -54,11 +54,18 @@ class Wire:
         given = next(waiting).to_numpy(np.int32)
         groups = next(waiting).to_numpy(np.int64).view(np.uint64) if self.roles.groups else keys
         marks = next(waiting).to_numpy(np.int32) if self.has_marks else np.zeros(len(keys), np.int32)
-        values = list(waiting)
+        values = [_plain(column) for column in waiting]
         if numbers is not None:
             for position, column in zip(self.in_array, numbers.reshape(-1, len(self.in_array)).T, strict=True):
                 values.insert(position, pd.Series(column, copy=False))
         return Rows(keys, groups, given, marks, values).carrying(self.roles)
+
+
+def _plain(column: pd.Series) -> pd.Series:
+    """Strings as Python objects, with None for a null. Spark hands them to pandas 3 in a type of its own."""
+    if not isinstance(column.dtype, pd.StringDtype):
+        return column
+    return pd.Series(column.to_numpy(object, na_value=None), dtype=object, copy=False)
 
 
 # A worker keeps its last model from task to task, with all that the model has worked out for itself.

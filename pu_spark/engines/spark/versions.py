@@ -13,7 +13,7 @@ from pyspark.sql.types import StructType
 
 SPARK_LINE = ".".join(pyspark.__version__.split(".")[:2])
 IS_SPARK_3 = SPARK_LINE.startswith("3.")
-JAVA_VERSIONS = "8, 11 or 17" if IS_SPARK_3 else "17 or 21"
+JAVA_VERSIONS = "8, 11 or 17" if IS_SPARK_3 else "17, 21 or 25"
 # Spark 3.5 cannot cap a batch's bytes, so its batches keep their smaller default of rows.
 BATCH_SETTINGS = (
     {}
