@@ -54,7 +54,7 @@ def cleanlab_flags(frame: pd.DataFrame, seed: int) -> np.ndarray:
     labels = pd.factorize(frame.label)[0]
     if "text" in frame:
         words = TfidfVectorizer().fit_transform(frame.text)
-        chances = cross_val_predict(LogisticRegression(C=10, max_iter=1000), words, labels, method="predict_proba")
+        chances = cross_val_predict(LogisticRegression(alpha=0.1, max_iter=1000), words, labels, method="predict_proba")
     else:
         forest = RandomForestClassifier(500, oob_score=True, random_state=seed)
         chances = forest.fit(frame.drop(columns=["id", "label"]), labels).oob_decision_function_

@@ -162,8 +162,8 @@ def test_a_search_tunes_the_method_in_a_pipeline_with_no_negatives():
 
 def test_a_learner_is_cloned_and_tuned_as_a_part():
     first = PUClassifier(trees=5, learner=LogisticRegression())
-    second = clone(first).set_params(learner__C=0.01)
-    assert (first.get_params()["learner"].C, second.get_params()["learner"].C) == (1, 0.01)
+    second = clone(first).set_params(learner__tol=0.01)
+    assert (first.get_params()["learner"].tol, second.get_params()["learner"].tol) == (1e-4, 0.01)
     assert second.fit(X, Y).score(NEW_X, NEW_TRUTH) > 0.95
 
 
@@ -231,6 +231,6 @@ def test_a_filter_resamples_and_is_tuned_in_a_pipeline():
     counts = sparse.coo_array(frame.filter(like="x").to_numpy().astype(np.int8))
     assert LabelNoiseFilter(trees=10).fit_resample(counts, frame.s)[0].dtype == np.int8
     pipeline = make_pipeline(StandardScaler(), LabelNoiseFilter(LogisticRegression(), trees=20))
-    grid = {"labelnoisefilter__estimator__C": [1e-9, 1], "labelnoisefilter__guard": [False]}
+    grid = {"labelnoisefilter__estimator__tol": [1e9, 1e-4], "labelnoisefilter__guard": [False]}
     search = GridSearchCV(pipeline, grid, cv=2).fit(frame.filter(like="x"), frame.s)
-    assert search.best_estimator_[-1].estimator_.C == 1
+    assert search.best_estimator_[-1].estimator_.tol == 1e-4

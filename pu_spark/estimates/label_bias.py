@@ -66,7 +66,8 @@ class AuditedRows:
         is_answered = ~np.isnan(self.outcomes)
         shares_above = 1 - self._shares_below[is_answered]
         weights = _stabilized(self.weights[is_answered], shares_above)
-        regression = LogisticRegression(C=1 / _PENALTY, solver="newton-cholesky", tol=1e-10)
+        weights = weights / _PENALTY  # the same as setting the penalty, whose name differs between versions
+        regression = LogisticRegression(solver="newton-cholesky", tol=1e-10)
         slopes = regression.fit(self._predictors(shares_above), self.outcomes[is_answered], weights).coef_[0]
         fitted = self._predictors(_KNOTS) @ slopes
         log_odds = isotonic_regression(fitted, weights=np.gradient(_KNOTS), increasing=False).x

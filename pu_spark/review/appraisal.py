@@ -159,7 +159,7 @@ class Appraisal:
             sides = {"rows": (self._scores[voted], self.sample.weights[voted])}
         edges = np.histogram_bin_edges(np.concatenate([scores for scores, _ in sides.values()]), _HISTOGRAM_BINS)
         counts = {name: np.histogram(scores, edges, weights=weights)[0] for name, (scores, weights) in sides.items()}
-        shares = {name: (each / max(each.sum(), 1)).tolist() for name, each in counts.items()}
+        shares = {name: (each / max(float(each.sum()), 1.0)).tolist() for name, each in counts.items()}
         return profile | {"histogram": {"edges": edges.tolist(), "shares": shares}}
 
     def drift_from(self, earlier: Profile, same_method: bool, warn: Callable[[str], None]) -> list[Metric]:

@@ -57,7 +57,7 @@ def test_entity_context_is_what_pandas_counts(seed, rows, block_bytes):
             def value(kind, other="", at=at, entity=entity):
                 return found[column_name(kind, entity, other)][at]
 
-            if row[entity] is None:
+            if pd.isna(row[entity]):
                 assert np.isnan([value("size"), value("mean", "amount"), value("spread", "shop")]).all()
                 assert value("known_count") == value("known_share") == value("known_share_2") == 0
                 continue

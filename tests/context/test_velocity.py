@@ -41,7 +41,7 @@ def test_each_column_is_what_pandas_finds_among_earlier_rows(seed, rows, block_b
     frame = frame.replace({" ": None}).assign(fold=found.fold, percentile=percentile)
     for at, row in frame.iloc[:8].iterrows():
         own = found.loc[at]
-        if row.card is None or pd.isna(row.time):
+        if pd.isna(row.card) or pd.isna(row.time):
             assert own[column_name("earlier", "card")] == near(np.nan)
             continue
         so_far = frame[(frame.card == row.card) & (frame.time <= row.time)]

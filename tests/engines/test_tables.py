@@ -54,7 +54,8 @@ def test_collect_keeps_the_rows_within_the_bounds_that_pass_the_screen(labeled_f
 
     assert drawn[frame.known].all()
     assert 200 < drawn[~frame.known].sum() < 340
-    pd.testing.assert_frame_equal(kept, frame[drawn & (frame.x1 > 0)][kept.columns].reset_index(drop=True))
+    expected = frame[drawn & (frame.x1 > 0)][kept.columns].astype({"shop": object})
+    pd.testing.assert_frame_equal(kept, expected.reset_index(drop=True))
     assert len(table.collect(selection, bounds, lambda rows: np.zeros(len(rows), bool))) == 0
 
 

@@ -56,7 +56,8 @@ def test_words_are_folded_runs_of_letters_and_digits(text):
 @given(st.lists(st.none() | st.text("abé ", max_size=12), min_size=1, max_size=12), st.integers(1, 20))
 def test_each_row_gets_its_own_words_however_the_texts_are_chunked(texts, characters):
     with mock.patch("pu_spark.features.words._CHUNK_CHARACTERS", characters):
-        encoder = Encoder.fit([Column("note", "text")], [pd.Series([*texts, "a"])], np.ones(len(texts) + 1), print)
+        notes = pd.Series([*texts, "a"], dtype=object)
+        encoder = Encoder.fit([Column("note", "text")], [notes], np.ones(len(texts) + 1), print)
         (presence,) = encoder.encode([pd.Series(texts, dtype=object)]).words
     vocabulary = np.array(encoder.layout.words[0].values)
     found = [sorted(vocabulary[row]) for row in presence.toarray() > 0]

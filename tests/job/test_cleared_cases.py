@@ -84,7 +84,7 @@ def test_a_saved_model_remembers_its_negative_label(tmp_path):
 def test_the_negative_label_may_be_a_number_a_boolean_or_a_word(value, given):
     positive = {bool: True, str: "yes"}.get(type(value), type(value)(1))
     labels = [positive if row.s else value if row.id in CLEARED else None for row in FRAME.itertuples()]
-    frame = FRAME.assign(s=pd.Series(labels).convert_dtypes(convert_integer=type(value) is int))
+    frame = FRAME.assign(s=pd.array(labels))
     model = pu.fit(frame, QUICK, id="id", label="s", negative_label=given, prior=0.2)
     assert_cleared(model.score(frame), CLEARED)
 

@@ -61,7 +61,8 @@ def test_value_orders_the_queue_and_the_audit_sums_it(job):
             "is_number": True,
         }
         assert shop == {"column": "shop", "value": str(own.shop), "is_number": False}
-        assert [each["column"] for each in row.related_rows] == (["card", "shop"] if own.card else ["shop"])
+        has_card = pd.notna(own.card) and own.card != ""
+        assert [each["column"] for each in row.related_rows] == (["card", "shop"] if has_card else ["shop"])
         for related in row.related_rows:
             sharing = np.flatnonzero(frame[related["column"]] == own[related["column"]])
             assert (related["value"], related["rows"]) == (str(own[related["column"]]), len(sharing))

@@ -1,6 +1,7 @@
 """How the JVM is started, and what a caller learns when it dies."""
 
 import os
+import socket
 import subprocess
 import sys
 
@@ -74,7 +75,10 @@ def test_a_delta_jar_for_another_spark_is_refused():
 
 
 def test_a_local_driver_listens_only_on_loopback(spark):
-    assert spark._jsc.sc().env().rpcEnv().address().host() == spark.conf.get("spark.driver.bindAddress") == "127.0.0.1"
+    port = int(spark.sparkContext.getConf().get("spark.driver.port"))
+    socket.create_connection(("127.0.0.1", port), timeout=5).close()
+    with pytest.raises((ConnectionRefusedError, TimeoutError)):  # a driver on every address would answer here too
+        socket.create_connection(("127.0.0.2", port), timeout=5)
 
 
 def test_the_submit_script_keeps_the_clusters_defaults_under_a_properties_file(tmp_path):
