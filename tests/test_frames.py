@@ -86,3 +86,25 @@ def test_codes_that_a_number_would_respell_are_not_matched_to_numbers():
     model = fit(FRAME.assign(shop=FRAME.shop.map("{:03}".format)))
     with pytest.raises(pu.InputError, match="'shop' is of type int64"):
         model.score(FRAME)
+
+
+def test_a_filter_scores_rows_whose_label_column_has_no_value():
+    model = pu.fit(FRAME, {"name": "label_noise", "trees": 10}, id="id", label="kind")
+    found = model.score(FRAME.assign(kind=None))
+    assert (found.suggested_label == FRAME.kind).mean() > 0.9
+    assert not found.is_label_issue.any()
+
+
+@pytest.mark.spark
+def test_a_filter_scores_spark_rows_whose_label_column_has_no_type(spark):
+    frame = FRAME[["id", "a", "kind"]]
+    model = pu.fit(frame, {"name": "label_noise", "trees": 10}, id="id", label="kind")
+    found = model.score(spark.createDataFrame(frame).selectExpr("id", "a", "null AS kind")).toPandas().sort_values("id")
+    assert (found.suggested_label.to_numpy() == frame.kind.to_numpy()).mean() > 0.9
+
+
+@pytest.mark.parametrize("dtype", [object, "string"])
+def test_ids_and_labels_come_back_in_their_own_type(dtype):
+    frame = FRAME.assign(id="k" + FRAME.id.astype(str)).astype({"id": dtype, "kind": dtype})
+    found = pu.fit(frame, {"name": "label_noise", "trees": 10}, id="id", label="kind").score(frame)
+    assert (found.id.dtype, found.suggested_label.dtype) == (frame.id.dtype, frame.kind.dtype)

@@ -234,3 +234,8 @@ def test_a_filter_resamples_and_is_tuned_in_a_pipeline():
     grid = {"labelnoisefilter__estimator__tol": [1e9, 1e-4], "labelnoisefilter__guard": [False]}
     search = GridSearchCV(pipeline, grid, cv=2).fit(frame.filter(like="x"), frame.s)
     assert search.best_estimator_[-1].estimator_.tol == 1e-4
+
+
+def test_a_learner_is_described_by_the_parameters_that_were_changed():
+    described = pu.PUBagging(learner=LogisticRegression(max_iter=7)).describe()
+    assert described["learner"] == {"name": "LogisticRegression", "max_iter": 7}

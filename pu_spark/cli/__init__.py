@@ -4,7 +4,6 @@ import logging
 import os
 import sys
 import traceback
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -29,8 +28,6 @@ def explained_errors() -> Iterator[None]:
     # PySpark logs a failed query as JSON with the JVM's stack, even when the error is handled.
     for noisy in ("SQLQueryContextLogger", "DataFrameQueryContextLogger", "py4j"):
         logging.getLogger(noisy).disabled = True
-    # It also warns of pandas 3 at each UDF. The job's own are tested with it.
-    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas", FutureWarning)
     try:
         yield
     except (InputError, SetupError) as error:

@@ -137,7 +137,7 @@ class Encoder:
         for column, series in zip(self.columns, values, strict=True):
             if column.kind == "category":
                 codes, distinct = pd.factorize(series.to_numpy(object))
-                found = self._indexes[column.name].get_indexer(distinct)
+                found = self._indexes[column.name].get_indexer(pd.Index(distinct, dtype=object, copy=False))
                 next(next_category)[:] = np.append(np.where(found < 0, UNSEEN, FIRST_LEVEL + found), MISSING)[codes]
             elif column.kind in ("text", "tags"):
                 index = self._indexes[column.name]

@@ -1,5 +1,6 @@
 """Any scikit-learn classifier as a learner. scikit-learn is imported only when one is used."""
 
+import inspect
 import threading
 from contextlib import nullcontext
 from typing import Annotated, Any
@@ -37,7 +38,10 @@ def classifier(spec: Any) -> Any:
 
 
 def describe(estimator: Any) -> Any:
-    """A classifier as a config would give it. Parameters that YAML cannot hold are given as text."""
+    """A classifier as a config would give it. Parameters that YAML cannot hold are given as text.
+
+    Those at their defaults are left out, as they come and go between versions of scikit-learn.
+    """
     from sklearn.base import BaseEstimator
 
     def plain(value: Any) -> Any:
@@ -45,8 +49,12 @@ def describe(estimator: Any) -> Any:
             return describe(value)
         return value if isinstance(value, str | int | float | None) else repr(value)
 
-    parameters = estimator.get_params(deep=False)
-    return {"name": type(estimator).__name__, **{key: plain(value) for key, value in parameters.items()}}
+    defaults = {key: plain(each.default) for key, each in inspect.signature(type(estimator)).parameters.items()}
+    parameters = {key: plain(value) for key, value in estimator.get_params(deep=False).items()}
+    chosen = {
+        key: value for key, value in parameters.items() if key not in defaults or repr(value) != repr(defaults[key])
+    }
+    return {"name": type(estimator).__name__, **chosen}
 
 
 ScikitClassifier = Annotated[Any, BeforeValidator(classifier), PlainSerializer(describe)]

@@ -22,6 +22,7 @@ from pu_spark.features import words
 from pu_spark.forest import growing
 from pu_spark.forest.bags import Membership
 from pu_spark.store.model_upgrades import UPGRADES, upgrade
+from pu_spark.store.scikit_upgrades import with_current_trees
 
 MAGIC = b"PUSPARK\n"
 FORMAT_VERSION = 1 + len(UPGRADES)
@@ -120,11 +121,22 @@ def _read(node: Any, archive: zipfile.ZipFile) -> Any:
         case {"array": name}:
             return np.load(io.BytesIO(archive.read(name)), allow_pickle=False)
         case {"skops": name}:
-            import skops.io
-
-            data = archive.read(name)
-            return skops.io.loads(data, trusted=_trusted_types(data))
+            return _read_learner(archive.read(name))
     return node
+
+
+def _read_learner(data: bytes) -> Any:
+    import skops.io
+
+    data = with_current_trees(data)
+    trusted = _trusted_types(data)
+    try:
+        return skops.io.loads(data, trusted=trusted)
+    except (AttributeError, ImportError, TypeError, ValueError) as error:
+        raise ValueError(
+            f"this version of scikit-learn cannot build its learner ({error}). "
+            "Install the version that fitted it, or fit again."
+        ) from None
 
 
 def _trusted_types(data: bytes) -> list[str]:

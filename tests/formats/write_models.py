@@ -33,6 +33,8 @@ _PLAIN_RANKERS += ["pruning", "weighted_elkan_noto"]
 _PLAIN_FILTERS = ["rf_vote", "harf", "psam", "lps", "dps", "dps_paper", "cvf"]
 # Without the guard, a filter's own decision alone sets `is_label_issue`.
 _UNGUARDED = {"trees": 20, "guard": False}
+_FOREST = {"name": "RandomForestClassifier", "n_estimators": 2, "max_depth": 3}
+_BOOSTING = {"name": "GradientBoostingClassifier", "n_estimators": 2}
 
 # By name: the method, and the other arguments of `fit`.
 SAMPLES = {
@@ -40,6 +42,8 @@ SAMPLES = {
     **{name: ({"name": name} | _UNGUARDED, NOISE | NARROW) for name in _PLAIN_FILTERS},
     "pu_bagging": ({"name": "pu_bagging", "trees": 50, "boosted": 0.2}, PU | WIDE),
     "scikit_learn": ({"name": "pu_bagging", "trees": 10, "learner": "LogisticRegression"}, PU | WIDE),
+    "scikit_learn_forest": ({"name": "pu_bagging", "trees": 10, "learner": _FOREST}, PU | NARROW),
+    "scikit_learn_boosting": ({"name": "pu_bagging", "trees": 10, "learner": _BOOSTING}, PU | NARROW),
     "no_prior": ({"name": "pu_bagging", "trees": 20, "threshold": {"budget": 30}}, {"label": "known"} | NARROW),
     "peers": ({"name": "pu_bagging", "trees": 20}, PU | {"features": ["item", "units", "charge"]}),
     "entities": ({"name": "pu_bagging", "trees": 20}, PU | NARROW | {"entities": ["shop", "household"]}),

@@ -113,7 +113,9 @@ def beside_ids(rows: pa.Table, frame: Any, roles: Roles, classes: Collection[str
             columns[name] = values.to_numpy().copy()  # Arrow's own memory is read-only
     # A level that is named like a column would make that name ambiguous in a merge.
     index = frame.index.set_names([None if str(name) in columns else name for name in frame.index.names])
-    return pd.DataFrame(columns, index=index, copy=False)
+    # pandas 3 would give Python strings a type of its own.
+    typed = {name: pd.Series(values, dtype=values.dtype, copy=False) for name, values in columns.items()}
+    return pd.DataFrame(typed, copy=False).set_axis(index)
 
 
 def _column(frame: pd.DataFrame, name: str) -> pd.Series:

@@ -14,6 +14,8 @@ def output_arrays(
 ) -> list[pa.Array]:
     """NaN becomes null. A class number becomes that one of `classes`, in the label's type."""
     arrays = []
+    if pa.types.is_null(label_type):  # a label column with no value has no type of its own
+        label_type = pa.string()
     for output in outputs:
         values = scores[output.name]
         if output.kind == "class":

@@ -13,7 +13,7 @@ from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.types import DataType, IntegralType
+from pyspark.sql.types import DataType, IntegralType, NullType, StringType
 
 from pu_spark.core.contracts import Output, Result
 from pu_spark.core.errors import InputError
@@ -215,6 +215,8 @@ class SparkTable(Table):
             values = F.col("result")[output.name]
             if output.kind == "class":
                 label_type = self._fields[str(selection.roles.label)].dataType
+                if isinstance(label_type, NullType):
+                    label_type = StringType()
                 values = F.get(F.array(*map(F.lit, classes)), values).cast(label_type)
             named.append(values.alias(output.name, metadata={"comment": output.comment}))
         results = ScoredTable.of(scored.select(named), "the results")
