@@ -56,7 +56,7 @@ def numeric(features: pd.DataFrame, one_hot: bool = True) -> np.ndarray:
         columns = columns.loc[:, columns.columns.isin(features.columns) | ((columns != 0).sum() >= 30)]
     else:
         columns = features.apply(
-            lambda column: column.astype("category").cat.codes if column.dtype == object else column
+            lambda column: column.astype("category").cat.codes if pd.api.types.is_string_dtype(column.dtype) else column
         )
     return columns.fillna(-1).to_numpy(np.float32)
 

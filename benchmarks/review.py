@@ -48,7 +48,7 @@ class Night:
         suspects, random = self.frame.loc[self.unlabeled.index[:TOP]], np.random.default_rng(0)
         columns = self.frame.columns.drop(["row", "known"])
         typical = {
-            name: values.mode()[0] if values.dtype == object else values.median()
+            name: values.mode()[0] if pd.api.types.is_string_dtype(values.dtype) else values.median()
             for name, values in self.frame[columns].items()
         }
         named = [[name for name, _ in own] for own in self.appraisal.reasons(batch_of(suspects, self.table))]

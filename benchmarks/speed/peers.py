@@ -22,7 +22,10 @@ def matrix_of(columns: list[pd.Series]) -> np.ndarray | csr_matrix:
     """Strings become hashed codes, and a lone column of them is text."""
     if len(columns) == 1:
         return HashingVectorizer(n_features=4096, binary=True, norm=None, dtype=np.float32).transform(columns[0])
-    coded = [pd.util.hash_array(each.to_numpy()) % 4096 if each.dtype == object else each for each in columns]
+    coded = [
+        pd.util.hash_array(each.to_numpy()) % 4096 if pd.api.types.is_string_dtype(each.dtype) else each
+        for each in columns
+    ]
     return np.column_stack(coded).astype(np.float32, copy=False)
 
 
