@@ -26,11 +26,11 @@ fault-test: setup
 newest-test: .tools/newest/installed
 	.tools/newest/bin/pytest tests/formats tests/test_cli.py tests/spark/test_parity.py
 
-# The lowest versions include Spark 3.5 and Delta 3. Two tests hold only at the versions in constraints.txt:
-# the jar's name, and a stored scikit-learn learner.
+# The lowest versions include Spark 3.5 and Delta 3. Some tests hold only at the versions in constraints.txt:
+# that of the jar's name, and those that open a stored scikit-learn learner.
 lowest-test: .tools/lowest/installed
 	JAVA_HOME=$(OLDEST_JAVA_HOME) .tools/lowest/bin/pytest --ignore tests/methods --ignore tests/review \
-		-k "not installed_versions and not scikit_learn and (not test_parity or 17 or hash_alike or ml_vectors)"
+		-k "not installed_versions and not scikit_learn and not every_tag and (not test_parity or 17 or hash_alike or ml_vectors)"
 
 deploy-test: deploy-setup
 	$(BIN)/pytest -m deploy tests/deploy --ignore tests/deploy/test_s3.py --ignore tests/deploy/test_yarn.py
