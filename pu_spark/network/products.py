@@ -7,9 +7,9 @@ last bits into a different model on each engine.
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, codegen
 from numba.extending import intrinsic
 
 from pu_spark.core.jit import kernel
@@ -17,7 +17,7 @@ from pu_spark.core.jit import kernel
 TILE_ROWS, TILE_COLUMNS = 4, 32
 
 # Only AVX-512 has the registers for a whole tile's sums. Any width gives the same bits.
-_COLUMNS_AT_ONCE = TILE_COLUMNS if binding.get_host_cpu_features().get("avx512f") else TILE_COLUMNS // 2
+_COLUMNS_AT_ONCE = TILE_COLUMNS if "+avx512f" in codegen.get_host_cpu_features() else TILE_COLUMNS // 2
 
 _I32 = ir.IntType(32)
 _VECTOR = ir.VectorType(ir.FloatType(), _COLUMNS_AT_ONCE)
